@@ -1,0 +1,48 @@
+package api
+
+import (
+	"context"
+	"io"
+	"net/http"
+	"net/url"
+)
+
+func archivePath(sum Checksum) string { return "/v1/archives/" + url.PathEscape(sum.Sum) }
+
+// HasArchive reports whether an upload can be left out.
+func (c *Client) HasArchive(ctx context.Context, sum Checksum) (bool, error) {
+	err := c.call(ctx, http.MethodHead, archivePath(sum), nil, nil, nil)
+	if HasCode(err, ErrorNotFound) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+// UploadArchive streams size bytes to the server, which verifies them.
+// A package then refers to them with UploadedArchive.
+func (c *Client) UploadArchive(ctx context.Context, sum Checksum, content io.Reader, size int64) error {
+	req, err := c.newRequest(ctx, http.MethodPut, archivePath(sum), nil, io.NopCloser(content))
+	if err != nil {
+		return err
+	}
+	req.ContentLength = size
+	req.Header.Set("Content-Type", "application/octet-stream")
+	resp, err := c.expectSuccess(req)
+	if err != nil {
+		return err
+	}
+	return resp.Body.Close()
+}
+
+// DownloadArchive streams a stored archive. The caller closes it.
+func (c *Client) DownloadArchive(ctx context.Context, sum Checksum) (io.ReadCloser, error) {
+	req, err := c.newRequest(ctx, http.MethodGet, archivePath(sum), nil, nil)
+	if err != nil {
+		return nil, err
+	}
+	resp, err := c.expectSuccess(req)
+	if err != nil {
+		return nil, err
+	}
+	return resp.Body, nil
+}

@@ -1,0 +1,158 @@
+package api
+
+import (
+	"maps"
+	"slices"
+	"strings"
+	"time"
+)
+
+// Function is a package, an entrypoint and settings.
+type Function struct {
+	Metadata Metadata       `json:"metadata"`
+	Spec     FunctionSpec   `json:"spec"`
+	Status   FunctionStatus `json:"status,omitzero"`
+}
+
+// FunctionSpec is the part of a Function that users write.
+type FunctionSpec struct {
+	Package string `json:"package"`
+	// Entrypoint names the handler, in the runtime's own notation.
+	Entrypoint  string            `json:"entrypoint,omitempty"`
+	Env         map[string]string `json:"env,omitempty"`
+	Timeout     Duration          `json:"timeout,omitempty"`
+	LoadTimeout Duration          `json:"load_timeout,omitempty"`
+	// MaxBody is the largest request body, in bytes.
+	MaxBody int64   `json:"max_body,omitempty"`
+	Scaling Scaling `json:"scaling,omitzero"`
+}
+
+// Scaling bounds a function's instances and the calls that they take.
+type Scaling struct {
+	Min int `json:"min"`
+	Max int `json:"max,omitempty"`
+	// Concurrency is how many calls one instance takes at once.
+	Concurrency int `json:"concurrency,omitempty"`
+	// Queue is how many calls may wait in each router.
+	Queue       int      `json:"queue,omitempty"`
+	IdleTimeout Duration `json:"idle_timeout,omitempty"`
+}
+
+// FunctionStatus is what Bivy records about a function.
+type FunctionStatus struct {
+	// Live is the version that answers calls, or 0 before there is one.
+	Live int `json:"live"`
+	// Previous is the version that was live before, or 0.
+	Previous int `json:"previous,omitempty"`
+	// Versions is the kept history, oldest first.
+	Versions []FunctionVersion `json:"versions,omitempty"`
+}
+
+// VersionState says whether a version's code is known to load.
+type VersionState string
+
+// The states of a version.
+const (
+	VersionUntried VersionState = "untried"
+	VersionLoaded  VersionState = "loaded"
+	VersionFailed  VersionState = "failed"
+)
+
+// FunctionVersion is a function's code and settings at one time. Only its
+// State and Error ever change.
+type FunctionVersion struct {
+	Number      int          `json:"number"`
+	Spec        FunctionSpec `json:"spec"`
+	Environment string       `json:"environment"`
+	Artifact    Checksum     `json:"artifact"`
+	// ResourceVersion is the function's when the version was made.
+	ResourceVersion uint64       `json:"resource_version"`
+	CreatedAt       time.Time    `json:"created_at"`
+	State           VersionState `json:"state"`
+	// Error is why the code did not load.
+	Error string `json:"error,omitempty"`
+}
+
+// Version returns a kept version, or nil. Number 0 stands for the live one.
+func (s *FunctionStatus) Version(number int) *FunctionVersion {
+	setDefault(&number, s.Live)
+	for i := range s.Versions {
+		if s.Versions[i].Number == number {
+			return &s.Versions[i]
+		}
+	}
+	return nil
+}
+
+// Newest returns the version that was made last, or nil.
+func (s *FunctionStatus) Newest() *FunctionVersion {
+	if len(s.Versions) == 0 {
+		return nil
+	}
+	return &s.Versions[len(s.Versions)-1]
+}
+
+// Kind implements Object.
+func (*Function) Kind() Kind { return KindFunction }
+
+// Meta implements Object.
+func (f *Function) Meta() *Metadata { return &f.Metadata }
+
+// References implements Object.
+func (f *Function) References() []Key { return []Key{f.Metadata.key(KindPackage, f.Spec.Package)} }
+
+func (f *Function) spec() any { return &f.Spec }
+
+// SetDefaults implements Object.
+func (f *Function) SetDefaults() {
+	setDefault(&f.Metadata.Namespace, DefaultNamespace)
+	s := &f.Spec
+	setDefault(&s.Timeout, Duration(time.Minute))
+	setDefault(&s.LoadTimeout, Duration(time.Minute))
+	setDefault(&s.MaxBody, 32<<20)
+	setDefault(&s.Scaling.Max, max(10, s.Scaling.Min))
+	setDefault(&s.Scaling.Concurrency, 16)
+	setDefault(&s.Scaling.Queue, 1000)
+	setDefault(&s.Scaling.IdleTimeout, Duration(2*time.Minute))
+}
+
+// Validate implements Object.
+func (f *Function) Validate() error {
+	var c checker
+	c.metadata(&f.Metadata)
+	s := &f.Spec
+	c.name("package", s.Package)
+	c.text("entrypoint", s.Entrypoint)
+	c.variables("env", s.Env)
+	const day = Duration(24 * time.Hour)
+	c.duration("timeout", s.Timeout, day)
+	c.duration("load_timeout", s.LoadTimeout, Duration(time.Hour))
+	if s.MaxBody < 1 {
+		c.fail("max_body", "must be above zero")
+	}
+	c.between("scaling.min", s.Scaling.Min, 0, 1000)
+	c.between("scaling.max", s.Scaling.Max, max(1, min(s.Scaling.Min, 1000)), 1000)
+	c.between("scaling.concurrency", s.Scaling.Concurrency, 1, 10_000)
+	c.between("scaling.queue", s.Scaling.Queue, 1, 100_000)
+	c.duration("scaling.idle_timeout", s.Scaling.IdleTimeout, 30*day)
+	return c.err()
+}
+
+// Every kept version holds a copy of the variables, in one Consul value.
+const maxVariablesSize = 8 << 10
+
+func (c *checker) variables(field string, values map[string]string) {
+	size := 0
+	for _, name := range slices.Sorted(maps.Keys(values)) {
+		size += len(name) + len(values[name])
+		if !variablePattern.MatchString(name) {
+			c.fail(field, "%.80q is not a variable name: use letters, digits and underscores", name)
+		}
+		if strings.ContainsRune(values[name], 0) {
+			c.fail(field, "the value of %.80s contains a NUL byte", name)
+		}
+	}
+	if size > maxVariablesSize {
+		c.fail(field, "holds %d bytes; the limit is %d", size, maxVariablesSize)
+	}
+}

@@ -1,0 +1,93 @@
+package api
+
+// Package is code for one environment. Functions share packages.
+type Package struct {
+	Metadata Metadata      `json:"metadata"`
+	Spec     PackageSpec   `json:"spec"`
+	Status   PackageStatus `json:"status,omitzero"`
+}
+
+// PackageSpec is the part of a Package that users write.
+type PackageSpec struct {
+	Environment string `json:"environment"`
+	// Source is built in the cluster, unless Deployment is given too.
+	Source *Archive `json:"source,omitempty"`
+	// Deployment is code that is ready to run.
+	Deployment   *Archive `json:"deployment,omitempty"`
+	BuildCommand string   `json:"build_command,omitempty"`
+	// Private marks a package that was made for the function of the same name.
+	// It is deleted when the last function stops using it.
+	Private bool `json:"private,omitempty"`
+}
+
+// BuildState is how far a package's build has come.
+type BuildState string
+
+// The states of a build. BuildNone is that of a package with a deployment archive.
+const (
+	BuildNone      BuildState = "none"
+	BuildPending   BuildState = "pending"
+	BuildRunning   BuildState = "running"
+	BuildSucceeded BuildState = "succeeded"
+	BuildFailed    BuildState = "failed"
+)
+
+// PackageStatus is what Bivy records about a package.
+type PackageStatus struct {
+	Build BuildState `json:"build"`
+	// BuildID changes whenever a build is asked for, so that a late result is known as stale.
+	BuildID string `json:"build_id,omitempty"`
+	// BuildError says why the build failed.
+	BuildError string `json:"build_error,omitempty"`
+	// Artifact is the code to run: the deployment archive, or the last successful build.
+	Artifact Checksum `json:"artifact,omitzero"`
+	// UsedBy names the functions that use the package.
+	UsedBy []string `json:"used_by,omitempty"`
+}
+
+// Ready reports whether Artifact reflects the package's present spec.
+func (s *PackageStatus) Ready() bool { return s.Build == BuildNone || s.Build == BuildSucceeded }
+
+// Kind implements Object.
+func (*Package) Kind() Kind { return KindPackage }
+
+// Meta implements Object.
+func (p *Package) Meta() *Metadata { return &p.Metadata }
+
+// References implements Object.
+func (p *Package) References() []Key {
+	return []Key{p.Metadata.key(KindEnvironment, p.Spec.Environment)}
+}
+
+func (p *Package) spec() any { return &p.Spec }
+
+// SetDefaults implements Object.
+func (p *Package) SetDefaults() {
+	setDefault(&p.Metadata.Namespace, DefaultNamespace)
+	for _, a := range []*Archive{p.Spec.Source, p.Spec.Deployment} {
+		if a != nil && a.Type == ArchiveLiteral {
+			setDefault(&a.Checksum, LiteralArchive(a.Literal).Checksum)
+		}
+	}
+}
+
+// Validate implements Object.
+func (p *Package) Validate() error {
+	var c checker
+	c.metadata(&p.Metadata)
+	s := &p.Spec
+	c.name("environment", s.Environment)
+	c.text("build_command", s.BuildCommand)
+	if s.Source == nil && s.Deployment == nil {
+		c.fail("source", "a package needs source to build, or code that is ready to run")
+	}
+	if s.Source != nil {
+		c.archive("source", s.Source)
+	} else if s.BuildCommand != "" {
+		c.fail("build_command", "needs source: code that is ready to run is not built")
+	}
+	if s.Deployment != nil {
+		c.archive("deployment", s.Deployment)
+	}
+	return c.err()
+}
