@@ -1,0 +1,39 @@
+// Package discovery lets Bivy's parts find instances and one another in the Consul catalog.
+package discovery
+
+import "github.com/bivyfn/bivy/internal/workerapi"
+
+// The names of Bivy's Consul services.
+const (
+	FunctionService = "bivy-fn"
+	RouterService   = "bivy-router"
+	APIService      = "bivy-api"
+)
+
+// Instance is a loaded function version that routers may call.
+type Instance struct {
+	// ID sorts by age, so that all routers fill the oldest instance first and the newest go idle.
+	ID           string            `json:"id"`
+	Version      workerapi.Version `json:"version"`
+	Environment  string            `json:"environment"`
+	AllocationID string            `json:"allocation_id"`
+	// Address is the worker's host and port.
+	Address string `json:"address"`
+	// Custom marks a custom runtime. It takes loads and calls on one port, so calls must go to "/".
+	Custom bool `json:"custom,omitempty"`
+}
+
+// Demand is a router telling the scheduler that calls have no slot.
+//
+// The answer lists the version's ready instances, as soon as one of them is not
+// in Known. If none is starting and none will, it comes at once; otherwise
+// within about a second. Routers ask again while calls wait. The errors are
+// api.ErrorLoadFailed, api.ErrorNotFound, and api.ErrorUnavailable for "ask again".
+type Demand struct {
+	Router  string            `json:"router"`
+	Version workerapi.Version `json:"version"`
+	// Waiting counts the router's calls that have no slot. It replaces that router's last count.
+	Waiting int `json:"waiting"`
+	// Known lists the instances that the router has already found full or gone.
+	Known []string `json:"known,omitempty"`
+}

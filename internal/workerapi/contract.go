@@ -1,0 +1,132 @@
+// Package workerapi is the worker's wire contract, and its client.
+//
+// A worker has one port. A connection that starts with a Preamble is a slot
+// for calls to one instance; any other is HTTP to the control endpoints.
+package workerapi
+
+import (
+	"encoding/base64"
+	"encoding/json"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/bivyfn/bivy/api"
+)
+
+// ConfigVariable holds a worker's encoded Config.
+const ConfigVariable = "BIVY_WORKER_CONFIG"
+
+// Config is what a runtime job tells its workers.
+type Config struct {
+	PublicKey string       `json:"public_key"`
+	Language  string       `json:"language,omitempty"`
+	Runtime   api.Runtime  `json:"runtime"`
+	Capacity  api.Capacity `json:"capacity"`
+}
+
+// Encode uses base64 so that Nomad interpolates nothing in users' text.
+func (c Config) Encode() string {
+	data, _ := json.Marshal(c) // strings and numbers always encode
+	return base64.StdEncoding.EncodeToString(data)
+}
+
+// ConfigFromEnv reads ConfigVariable.
+func ConfigFromEnv() (Config, error) {
+	var c Config
+	data, err := base64.StdEncoding.DecodeString(os.Getenv(ConfigVariable))
+	if err == nil {
+		err = json.Unmarshal(data, &c)
+	}
+	if err != nil {
+		return c, fmt.Errorf("%s is missing or malformed; a worker runs only inside a job that Bivy made: %w", ConfigVariable, err)
+	}
+	return c, nil
+}
+
+// The scopes of tokens that a worker accepts. The subject is its allocation's ID.
+const (
+	ScopeControl = "worker-control"
+	ScopeCall    = "worker-call"
+)
+
+// The control endpoints. Each takes a bearer token, refuses a term older than
+// the newest it has seen with api.ErrorConflict, and fails with an api.Error.
+const (
+	// StatePath answers GET with State. With ?after=REVISION&wait=DURATION it
+	// waits that long for another revision.
+	StatePath = "/v1/state"
+	// InstancesPath takes a POST of Load, and answers with InstanceState once the
+	// code has loaded. DELETE of InstancesPath/ID?deadline=DURATION drains and stops one.
+	InstancesPath = "/v1/instances"
+)
+
+// Version identifies a version of a function.
+type Version struct {
+	Namespace string `json:"namespace"`
+	Function  string `json:"function"`
+	UID       string `json:"uid"`
+	Number    int    `json:"number"`
+}
+
+// Load asks a worker for a new instance. It fails with api.ErrorLoadFailed when
+// the code is at fault, and with api.ErrorNoSpace when the allocation is full or spent.
+type Load struct {
+	// ID is chosen by the scheduler. It has no spaces.
+	ID              string            `json:"id"`
+	Version         Version           `json:"version"`
+	ResourceVersion uint64            `json:"resource_version"`
+	Archive         api.Archive       `json:"archive"`
+	Entrypoint      string            `json:"entrypoint,omitempty"`
+	Env             map[string]string `json:"env,omitempty"`
+	Concurrency     int               `json:"concurrency"`
+	Timeout         time.Duration     `json:"timeout"`
+}
+
+// Phase is where an instance is in its life.
+type Phase string
+
+// The phases.
+const (
+	Loading  Phase = "loading"
+	Ready    Phase = "ready"
+	Draining Phase = "draining"
+)
+
+// InstanceState describes one instance.
+type InstanceState struct {
+	ID          string    `json:"id"`
+	Version     Version   `json:"version"`
+	Phase       Phase     `json:"phase"`
+	StartedAt   time.Time `json:"started_at"`
+	Connections int       `json:"connections"`
+	// Idle is how long the instance has had no connection.
+	Idle time.Duration `json:"idle"`
+	// Memory is the proportional set size in bytes, or 0 if unknown.
+	Memory int64 `json:"memory"`
+}
+
+// Exit records an instance that ended unasked.
+type Exit struct {
+	ID      string    `json:"id"`
+	Version Version   `json:"version"`
+	Time    time.Time `json:"time"`
+	// Cause includes the last of the instance's output.
+	Cause string `json:"cause"`
+}
+
+// State describes a worker. A worker answers only once its interpreter is up.
+type State struct {
+	// Revision grows when an instance appears, changes phase or ends, or Stopping is set.
+	Revision  uint64          `json:"revision"`
+	Instances []InstanceState `json:"instances"`
+	// Exits holds the most recent ones.
+	Exits []Exit `json:"exits,omitempty"`
+	// Spent is set once an allocation that is limited to one function has been given one.
+	Spent bool `json:"spent,omitempty"`
+	// Stopping is set once Nomad has asked the worker to stop.
+	Stopping bool `json:"stopping,omitempty"`
+	// MemoryUsed covers the worker and all its processes. Both are in bytes.
+	MemoryUsed  int64 `json:"memory_used"`
+	MemoryLimit int64 `json:"memory_limit"`
+}
