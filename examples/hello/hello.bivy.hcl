@@ -1,0 +1,9 @@
+function "hello" {
+  environment = "python"
+  code        = "hello.py"
+}
+
+route "hello" {
+  path     = "/hello"
+  function = "hello"
+}

@@ -1,0 +1,40 @@
+// Package jobspecs reads *.bivy.hcl files into api objects, and turns
+// environments into Nomad jobs. It never talks to a cluster.
+package jobspecs
+
+import (
+	"github.com/bivyfn/bivy/api"
+)
+
+// Options says which specs to load.
+type Options struct {
+	// Paths holds files and folders. None means the working folder.
+	Paths []string
+	// Vars overrides VarFiles, of which a later one overrides an earlier one.
+	Vars     map[string]string
+	VarFiles []string
+	// Namespace is that of every object. Empty means api.DefaultNamespace.
+	Namespace string
+	// Project overrides the project's name.
+	Project string
+}
+
+// Project is a set of specs that are applied together.
+type Project struct {
+	Name string
+	// Objects is in dependency order. Each has its defaults, and is valid once Local is filled in.
+	Objects []api.Object
+	Local   []LocalArchive
+	// External lists what Objects refer to but the specs do not define,
+	// built-in environments apart. It must exist on the server.
+	External []api.Key
+	// Inputs holds the absolute path of every file and folder that the result depends on.
+	Inputs []string
+}
+
+// LocalArchive is code on this machine. The caller packs Path and fills in
+// *Archive, which is part of a package in Project.Objects.
+type LocalArchive struct {
+	Path    string
+	Archive *api.Archive
+}

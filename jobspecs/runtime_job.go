@@ -1,0 +1,163 @@
+package jobspecs
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"time"
+
+	nomad "github.com/hashicorp/nomad/api"
+
+	"github.com/bivyfn/bivy/api"
+	"github.com/bivyfn/bivy/internal/workerapi"
+)
+
+const (
+	// JobPrefix starts the ID of every Nomad job that Bivy makes.
+	JobPrefix = "bivy-"
+	// PortLabel names the one port that a worker listens on.
+	PortLabel = "worker"
+	// TaskName names a runtime job's only group and task.
+	TaskName = "worker"
+	// MetaEnvironment is the job meta key that holds the environment's name.
+	MetaEnvironment = "bivy_environment"
+	// MetaDigest is the job meta key whose value changes exactly when
+	// allocations must be replaced. Dispatched jobs inherit it.
+	MetaDigest = "bivy_digest"
+)
+
+const (
+	// Nomad lowers this to the client's max_kill_timeout.
+	drainTimeout = 5 * time.Minute
+	// containerWorker is where the worker is mounted in a container.
+	containerWorker = "/opt/bivy/bivy"
+)
+
+var stockImages = map[string]string{
+	"python": "python:3.13-slim",
+	"node":   "node:22-slim",
+	"go":     "debian:stable-slim",
+	"binary": "debian:stable-slim",
+}
+
+// Platform is what the operator decides for all environments. Nomad
+// interpolates WorkerPath and Env.
+type Platform struct {
+	// Driver is for environments that name neither a driver nor an image.
+	Driver string
+	// WorkerPath is the bivy binary on the nodes.
+	WorkerPath string
+	// PublicKey verifies the tokens that workers are shown.
+	PublicKey string
+	// Datacenters is for environments that name none.
+	Datacenters []string
+	// Env is set for tasks that run on the node's own files, such as PATH.
+	Env map[string]string
+}
+
+// RuntimeJobID is the ID of an environment's parameterized job.
+func RuntimeJobID(environment string) string { return JobPrefix + "run-" + environment }
+
+// RuntimeJob makes the parameterized job of an environment whose defaults are
+// set. Each dispatch is one worker, which Nomad never restarts or replaces:
+// that is the scheduler's decision.
+func RuntimeJob(env *api.Environment, p Platform) (*nomad.Job, error) {
+	task, err := workerTask(&env.Spec, p)
+	if err == nil {
+		err = checkPlainText(&env.Spec)
+	}
+	if err != nil {
+		return nil, api.Errorf(api.ErrorInvalidArgument, "%s: %v", api.KeyOf(env), err)
+	}
+	id := RuntimeJobID(env.Metadata.Name)
+	job := &nomad.Job{
+		ID:               &id,
+		Name:             &id,
+		Namespace:        new(cmp.Or(env.Metadata.Namespace, api.DefaultNamespace)),
+		Type:             new(nomad.JobTypeBatch),
+		ParameterizedJob: &nomad.ParameterizedJobConfig{Payload: "forbidden"},
+		Meta:             map[string]string{MetaEnvironment: env.Metadata.Name},
+		TaskGroups: []*nomad.TaskGroup{{
+			Name:             new(TaskName),
+			Count:            new(1),
+			RestartPolicy:    &nomad.RestartPolicy{Attempts: new(0), Mode: new("fail")},
+			ReschedulePolicy: &nomad.ReschedulePolicy{Attempts: new(0), Unlimited: new(false)},
+			EphemeralDisk:    &nomad.EphemeralDisk{SizeMB: new(50)},
+			Networks:         []*nomad.NetworkResource{workerNetwork(&env.Spec.Runtime)},
+			Tasks:            []*nomad.Task{task},
+		}},
+	}
+	place(job, &env.Spec, p)
+
+	encoded, err := json.Marshal(job)
+	if err != nil {
+		return nil, fmt.Errorf("encoding the job of %s: %w", api.KeyOf(env), err)
+	}
+	digest := sha256.Sum256(encoded)
+	job.Meta[MetaDigest] = hex.EncodeToString(digest[:12])
+	return job, nil
+}
+
+func workerNetwork(r *api.Runtime) *nomad.NetworkResource {
+	network := &nomad.NetworkResource{DynamicPorts: []nomad.Port{{Label: PortLabel}}}
+	if r.Port != 0 {
+		// Allocations share the node's network, so two on one node would collide.
+		network.ReservedPorts = []nomad.Port{{Label: "runtime", Value: r.Port}}
+	}
+	return network
+}
+
+func workerTask(s *api.EnvironmentSpec, p Platform) (*nomad.Task, error) {
+	if p.WorkerPath == "" {
+		return nil, errors.New("the server has no worker path")
+	}
+	task := &nomad.Task{
+		Name:        TaskName,
+		Driver:      cmp.Or(s.Runtime.Driver, p.Driver),
+		Env:         map[string]string{},
+		KillSignal:  "SIGTERM",
+		KillTimeout: new(drainTimeout),
+		LogConfig:   &nomad.LogConfig{MaxFiles: new(2), MaxFileSizeMB: new(5)},
+		// Function code can read whatever the task can.
+		Identity: &nomad.WorkloadIdentity{Name: "default", Env: false, File: false},
+	}
+	if s.Runtime.Driver == "" && s.Runtime.Image != "" {
+		task.Driver = "docker"
+	}
+	maps.Copy(task.Env, p.Env)
+	switch task.Driver {
+	case "exec", "raw_exec":
+		task.Config = map[string]any{"command": p.WorkerPath, "args": []string{"worker"}}
+	case "docker":
+		image := cmp.Or(s.Runtime.Image, stockImages[s.Language])
+		if image == "" {
+			return nil, errors.New("runtime.image is required to run a runtime of your own under docker")
+		}
+		// The node's PATH would hide the image's interpreter.
+		delete(task.Env, "PATH")
+		task.Config = map[string]any{
+			"image":      image,
+			"force_pull": s.Runtime.ForcePull,
+			"entrypoint": []string{containerWorker},
+			"args":       []string{"worker"},
+			// The worker binds the address that Nomad advertises.
+			"network_mode": "host",
+			"mount": []map[string]any{
+				{"type": "bind", "source": p.WorkerPath, "target": containerWorker, "readonly": true},
+			},
+		}
+	default:
+		return nil, fmt.Errorf("the driver must be docker, exec or raw_exec, not %q", task.Driver)
+	}
+	task.Env[workerapi.ConfigVariable] = workerapi.Config{
+		PublicKey: p.PublicKey,
+		Language:  s.Language,
+		Runtime:   s.Runtime,
+		Capacity:  s.FunctionsPerAllocation,
+	}.Encode()
+	return task, nil
+}
