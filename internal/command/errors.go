@@ -1,0 +1,60 @@
+package command
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/agext/levenshtein"
+
+	"github.com/bivyfn/bivy/api"
+)
+
+// exitCode ends a command that has already said all there is to say.
+type exitCode int
+
+func (c exitCode) Error() string { return fmt.Sprintf("exit code %d", int(c)) }
+
+// usageError is a mistake on the command line.
+type usageError string
+
+func (e usageError) Error() string { return "Invalid usage: " + string(e) }
+
+func usagef(format string, args ...any) error { return usageError(fmt.Sprintf(format, args...)) }
+
+// describe words an error as "<description>: <message>".
+func describe(err error) string {
+	text := strings.TrimRight(err.Error(), "\n")
+	_, fromAPI := errors.AsType[*api.Error](err)
+	_, usage := errors.AsType[usageError](err)
+	if _, invalid := errors.AsType[api.FieldErrors](err); invalid {
+		return api.AsError(err).Error()
+	}
+	if fromAPI || usage || strings.HasPrefix(text, "Error: ") {
+		return text
+	}
+	return "Error: " + text
+}
+
+// unreachable tells a server that does not answer from one that answers "unavailable".
+func unreachable(err error) bool {
+	return api.HasCode(err, api.ErrorUnavailable) && strings.HasPrefix(api.AsError(err).Message, "no answer from Bivy")
+}
+
+// didYouMean gives the end of a message that suggests the nearest choice, or "".
+func didYouMean(typed string, choices []string) string {
+	best, bestDistance := "", 3
+	for _, choice := range choices {
+		distance := levenshtein.Distance(strings.ToLower(typed), strings.ToLower(choice), nil)
+		if len(typed) >= 3 && strings.HasPrefix(choice, typed) {
+			distance = 1
+		}
+		if distance < bestDistance && distance < len(choice) {
+			best, bestDistance = choice, distance
+		}
+	}
+	if best == "" {
+		return ""
+	}
+	return fmt.Sprintf("; did you mean %q?", best)
+}
