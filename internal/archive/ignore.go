@@ -1,0 +1,80 @@
+package archive
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+const ignoreFile = ".bivyignore"
+
+// ignoredByDefault comes before the user's rules, so that "!" can undo it.
+var ignoredByDefault = []string{
+	".git", ".hg", ".svn", ".bivy", ignoreFile, "*.bivy.hcl", ".env", ".env.*",
+	".venv", "__pycache__", ".mypy_cache", ".pytest_cache", ".ruff_cache",
+	".DS_Store", "._*", "Thumbs.db", ".*.swp",
+}
+
+// rule is one line in gitignore's syntax.
+type rule struct {
+	parts       []string
+	keeps       bool
+	foldersOnly bool
+}
+
+type rules []rule
+
+func readRules(dir string) (rules, error) {
+	text, err := os.ReadFile(filepath.Join(dir, ignoreFile))
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	var all rules
+	for _, line := range slices.Concat(ignoredByDefault, strings.Split(strings.TrimPrefix(string(text), "\uFEFF"), "\n")) {
+		pattern := strings.TrimRight(line, " \r")
+		if strings.HasSuffix(pattern, `\`) && strings.HasPrefix(line[len(pattern):], " ") {
+			pattern += " "
+		}
+		if pattern == "" || pattern[0] == '#' {
+			continue
+		}
+		var r rule
+		pattern, r.keeps = strings.CutPrefix(strings.ReplaceAll(pattern, "[!", "[^"), "!")
+		pattern, r.foldersOnly = strings.CutSuffix(pattern, "/")
+		if _, err := path.Match(pattern, ""); err != nil {
+			return nil, invalid("%s: %.200q is not a valid pattern", filepath.Join(dir, ignoreFile), line)
+		}
+		if !strings.Contains(pattern, "/") {
+			pattern = "**/" + pattern
+		}
+		r.parts = strings.Split(strings.TrimPrefix(pattern, "/"), "/")
+		all = append(all, r)
+	}
+	return all, nil
+}
+
+// ignores lets the last rule that matches decide.
+func (all rules) ignores(name string, isFolder bool) bool {
+	parts := strings.Split(name, "/")
+	for _, r := range slices.Backward(all) {
+		if (isFolder || !r.foldersOnly) && matches(r.parts, parts) {
+			return !r.keeps
+		}
+	}
+	return false
+}
+
+func matches(pattern, parts []string) bool {
+	if len(pattern) == 0 || len(parts) == 0 {
+		return len(pattern) == len(parts)
+	}
+	if pattern[0] == "**" {
+		return len(pattern) == 1 || matches(pattern[1:], parts) || matches(pattern, parts[1:])
+	}
+	ok, _ := path.Match(pattern[0], parts[0]) // readRules checked the syntax
+	return ok && matches(pattern[1:], parts[1:])
+}
