@@ -1,0 +1,156 @@
+package devcluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/gofrs/flock"
+	"github.com/hashicorp/go-hclog"
+)
+
+const (
+	pollInterval = 25 * time.Millisecond
+	portAttempts = 5
+)
+
+// site is a locked data directory, with its ports and the agents that run on it.
+type site struct {
+	dir    string
+	lock   *flock.Flock
+	ports  *portBlock
+	agents []*agent
+	died   chan error // holds the first unexpected exit
+}
+
+// startSite takes over dir and runs boot, again on other ports if one of them was taken meanwhile.
+func startSite(ctx context.Context, dir string, log hclog.Logger, boot func(context.Context, *site) error) (*site, error) {
+	ctx, cancel := context.WithTimeout(ctx, startTimeout)
+	defer cancel()
+	s, err := lockSite(dir)
+	if err != nil {
+		return nil, err
+	}
+	for attempt := 1; ; attempt++ {
+		if err = s.clear(); err != nil {
+			break
+		}
+		s.died = make(chan error, 1)
+		if s.ports, err = claimPorts(s.path("ports"), attempt == 1); err != nil {
+			break
+		}
+		if err = boot(ctx, s); err == nil {
+			return s, nil
+		}
+		if !errors.Is(err, errPortTaken) || attempt == portAttempts {
+			break
+		}
+		log.Debug("trying other ports", "error", err)
+	}
+	return nil, errors.Join(err, s.close())
+}
+
+func lockSite(dir string) (*site, error) {
+	if dir == "" {
+		return nil, errors.New("no data directory was given")
+	}
+	// Others may traverse it, as Nomad expects of the path to its allocations.
+	if err := os.MkdirAll(filepath.Join(dir, agentsFolder), 0o755); err != nil {
+		return nil, fmt.Errorf("creating the data directory: %w", err)
+	}
+	dir, err := canonical(dir)
+	if err != nil {
+		return nil, err
+	}
+	s := &site{dir: dir}
+	s.lock = flock.New(s.path("lock"))
+	locked, err := s.lock.TryLock()
+	if err != nil {
+		return nil, fmt.Errorf("locking the data directory %s: %w", dir, err)
+	}
+	if !locked {
+		return nil, fmt.Errorf("the data directory %s is in use by another `bivy dev`: stop that one, or choose another -data-dir", dir)
+	}
+	return s, nil
+}
+
+// canonical gives a directory one name, however it was reached.
+func canonical(dir string) (string, error) {
+	dir, err := filepath.Abs(dir)
+	if err != nil {
+		return "", err
+	}
+	return filepath.EvalSymlinks(dir)
+}
+
+// agentsFolder holds all that this package writes. The rest of the data directory is the caller's.
+const agentsFolder = "agents"
+
+func (s *site) path(names ...string) string {
+	return filepath.Join(s.dir, agentsFolder, filepath.Join(names...))
+}
+
+// clear ends whatever runs on the site, whoever started it, and discards the Nomad client's state.
+func (s *site) clear() error {
+	for _, a := range s.agents {
+		a.expectExit.Store(true)
+	}
+	err := killProcesses(s.dir)
+	for _, a := range s.agents {
+		a.kill()
+	}
+	s.agents = nil
+	if s.ports != nil {
+		s.ports.release()
+		s.ports = nil
+	}
+	if err != nil {
+		return err
+	}
+	if err := releaseAllocations(s.path(nomadClient)); err != nil {
+		return err
+	}
+	return removeTree(s.path(nomadClient))
+}
+
+func (s *site) close() error {
+	return errors.Join(s.clear(), s.lock.Unlock())
+}
+
+// await polls until check passes, and gives up when an agent dies.
+func (s *site) await(ctx context.Context, what string, check func(context.Context) error) error {
+	for {
+		// A stranger who took the port may never answer.
+		attempt, cancel := context.WithTimeout(ctx, 15*time.Second)
+		err := check(attempt)
+		cancel()
+		if err == nil {
+			return nil
+		}
+		select {
+		case cause := <-s.died:
+			return cause
+		case <-ctx.Done():
+			return fmt.Errorf("waiting for %s: %w (last: %v; logs are in %s)", what, ctx.Err(), err, s.path())
+		case <-time.After(pollInterval):
+		}
+	}
+}
+
+// removeTree is os.RemoveAll for trees with read-only folders, such as a build's Go module cache.
+func removeTree(dir string) error {
+	if os.RemoveAll(dir) == nil {
+		return nil
+	}
+	// Whatever fails here shows in the second removal.
+	_ = filepath.WalkDir(dir, func(path string, entry os.DirEntry, err error) error {
+		if err == nil && entry.IsDir() {
+			_ = os.Chmod(path, 0o700)
+		}
+		return nil
+	})
+	return os.RemoveAll(dir)
+}
