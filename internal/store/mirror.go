@@ -1,0 +1,261 @@
+package store
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+
+	consul "github.com/hashicorp/consul/api"
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/bivyfn/bivy/api"
+	"github.com/bivyfn/bivy/internal/blocking"
+)
+
+// Event is a change to one object. Old is nil for a new one, and New for a deleted one.
+type Event struct {
+	Key      api.Key
+	Old, New api.Object
+}
+
+type mirrored struct {
+	object api.Object
+	index  uint64
+}
+
+// Mirror is a copy of the store in memory, which keeps answering while Consul
+// is down. The objects that it returns are shared, and must not be changed.
+type Mirror struct {
+	store *Store
+	log   hclog.Logger
+
+	// notifying orders deliveries to subscribers. It is taken before mu.
+	notifying   sync.Mutex
+	subscribers map[*func([]Event)]bool
+
+	mu      sync.RWMutex
+	objects map[api.Key]mirrored
+	users   map[api.Key]map[api.Key]bool
+	seen    journal
+	loaded  bool
+	// advanced is closed and replaced whenever seen changes.
+	advanced chan struct{}
+}
+
+// NewMirror returns a mirror that is empty until Run has loaded it.
+func NewMirror(s *Store, log hclog.Logger) *Mirror {
+	return &Mirror{
+		store:       s,
+		log:         log,
+		subscribers: map[*func([]Event)]bool{},
+		objects:     map[api.Key]mirrored{},
+		users:       map[api.Key]map[api.Key]bool{},
+		advanced:    make(chan struct{}),
+	}
+}
+
+// update is what changed up to a state of the journal. A nil pair is a deletion.
+type update struct {
+	journal journal
+	pairs   map[api.Key]*consul.KVPair
+}
+
+// Run follows the store until ctx ends.
+func (m *Mirror) Run(ctx context.Context) error {
+	return blocking.Watch(ctx, m.log, m.fetch, m.absorb)
+}
+
+// fetch runs on the only goroutine that writes the mirror, so it reads without the lock.
+func (m *Mirror) fetch(ctx context.Context, waitIndex uint64) (update, uint64, error) {
+	j, index, err := m.store.readJournal(ctx, waitIndex)
+	u := update{j, map[api.Key]*consul.KVPair{}}
+	if err != nil || index == waitIndex {
+		return u, index, err
+	}
+	var pairs consul.KVPairs
+	// A fresh start follows an error, which may have been Consul going back to an older snapshot.
+	if changed, complete := j.since(m.seen); complete && waitIndex != 0 {
+		var paths []string
+		for _, path := range changed {
+			if key, ok := parseKeyPath(path); ok {
+				u.pairs[key] = nil
+				paths = append(paths, objectPath(key))
+			}
+		}
+		pairs, err = m.store.readMany(ctx, paths)
+	} else {
+		for key := range m.objects {
+			u.pairs[key] = nil
+		}
+		pairs, _, err = m.store.consul.KV().List(objectsPrefix, readOptions(ctx))
+	}
+	for _, pair := range pairs {
+		if key, ok := parseKeyPath(strings.TrimPrefix(pair.Key, objectsPrefix)); ok {
+			u.pairs[key] = pair
+		}
+	}
+	return u, index, err
+}
+
+func (m *Mirror) absorb(u update) {
+	var events []Event
+	for key, pair := range u.pairs {
+		old, known := m.objects[key]
+		event := Event{Key: key, Old: old.object}
+		if pair == nil && !known || pair != nil && pair.ModifyIndex == old.index {
+			continue
+		}
+		if pair != nil {
+			event.New = key.Kind.New()
+			if err := decode(pair.Key, pair.Value, event.New); err != nil {
+				m.log.Error("ignoring a change that cannot be read", "error", err)
+				continue
+			}
+		}
+		events = append(events, event)
+	}
+	sortEvents(events)
+
+	m.notifying.Lock()
+	defer m.notifying.Unlock()
+	m.mu.Lock()
+	for _, event := range events {
+		m.record(event, u.pairs[event.Key])
+	}
+	m.mu.Unlock()
+	if len(events) > 0 {
+		for fn := range m.subscribers {
+			(*fn)(events)
+		}
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.seen, m.loaded = u.journal, true
+	close(m.advanced)
+	m.advanced = make(chan struct{})
+}
+
+func (m *Mirror) record(event Event, pair *consul.KVPair) {
+	for _, used := range references(event.Old) {
+		if delete(m.users[used], event.Key); len(m.users[used]) == 0 {
+			delete(m.users, used)
+		}
+	}
+	if event.New == nil {
+		delete(m.objects, event.Key)
+		return
+	}
+	m.objects[event.Key] = mirrored{event.New, pair.ModifyIndex}
+	for _, used := range event.New.References() {
+		if m.users[used] == nil {
+			m.users[used] = map[api.Key]bool{}
+		}
+		m.users[used][event.Key] = true
+	}
+}
+
+// sortEvents puts objects before those that refer to them.
+func sortEvents(events []Event) {
+	kinds := api.Kinds()
+	slices.SortFunc(events, func(a, b Event) int {
+		return slices.Index(kinds, a.Key.Kind) - slices.Index(kinds, b.Key.Kind)
+	})
+}
+
+// Subscribe calls fn with the present state, and then with each batch of
+// changes. fn must be quick. It may read the mirror, but not subscribe or cancel.
+func (m *Mirror) Subscribe(fn func([]Event)) (cancel func()) {
+	m.notifying.Lock()
+	defer m.notifying.Unlock()
+	m.mu.RLock()
+	events := make([]Event, 0, len(m.objects))
+	for key, entry := range m.objects {
+		events = append(events, Event{Key: key, New: entry.object})
+	}
+	m.mu.RUnlock()
+	sortEvents(events)
+	fn(events)
+	m.subscribers[&fn] = true
+	return func() {
+		m.notifying.Lock()
+		defer m.notifying.Unlock()
+		delete(m.subscribers, &fn)
+	}
+}
+
+// WaitFor returns once the mirror is loaded, and its subscribers have seen a revision.
+func (m *Mirror) WaitFor(ctx context.Context, revision uint64) error {
+	for {
+		m.mu.RLock()
+		reached, advanced := m.loaded && m.seen.Revision >= revision, m.advanced
+		m.mu.RUnlock()
+		if reached {
+			return nil
+		}
+		select {
+		case <-advanced:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+// CatchUp waits for all that has been written so far, and returns its revision.
+func (m *Mirror) CatchUp(ctx context.Context) (uint64, error) {
+	revision, err := m.store.Revision(ctx)
+	if err != nil {
+		return 0, err
+	}
+	return revision, m.WaitFor(ctx, revision)
+}
+
+// Get returns an object, which may be a built-in environment, or nil.
+func (m *Mirror) Get(key api.Key) api.Object {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	if entry, ok := m.objects[key]; ok {
+		return entry.object
+	}
+	return builtin(key)
+}
+
+// Function returns a function, or nil.
+func (m *Mirror) Function(namespace, name string) *api.Function {
+	f, _ := m.Get(api.Key{Kind: api.KindFunction, Namespace: namespace, Name: name}).(*api.Function)
+	return f
+}
+
+// Package returns a package, or nil.
+func (m *Mirror) Package(namespace, name string) *api.Package {
+	p, _ := m.Get(api.Key{Kind: api.KindPackage, Namespace: namespace, Name: name}).(*api.Package)
+	return p
+}
+
+// Environment returns a stored or built-in environment, or nil.
+func (m *Mirror) Environment(namespace, name string) *api.Environment {
+	e, _ := m.Get(api.Key{Kind: api.KindEnvironment, Namespace: namespace, Name: name}).(*api.Environment)
+	return e
+}
+
+// Select returns the stored objects that keep accepts, in order of kind, namespace and name.
+func (m *Mirror) Select(keep func(api.Key, api.Object) bool) []api.Object {
+	var found []api.Object
+	m.mu.RLock()
+	for key, entry := range m.objects {
+		if keep(key, entry.object) {
+			found = append(found, entry.object)
+		}
+	}
+	m.mu.RUnlock()
+	slices.SortFunc(found, func(a, b api.Object) int { return compareKeys(api.KeyOf(a), api.KeyOf(b)) })
+	return found
+}
+
+// Users lists, in order, the objects that refer to one.
+func (m *Mirror) Users(key api.Key) []api.Key {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	return slices.SortedFunc(maps.Keys(m.users[key]), compareKeys)
+}

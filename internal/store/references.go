@@ -1,0 +1,172 @@
+package store
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/bivyfn/bivy/api"
+)
+
+// Each reference is a key of its own, so that adding a user costs the same
+// however many an object has.
+func usersPath(used api.Key) string { return usersPrefix + keyPath(used) + "/" }
+
+func references(o api.Object) []api.Key {
+	if o == nil {
+		return nil
+	}
+	return o.References()
+}
+
+func (tx *Tx) moveReferences(s step) {
+	before, after := references(s.before), references(s.after)
+	for _, used := range slices.Concat(before, after) {
+		uses := slices.Contains(after, used)
+		if uses == slices.Contains(before, used) {
+			continue
+		}
+		if path := usersPath(used) + keyPath(s.key); uses {
+			tx.write(path, true)
+		} else {
+			tx.remove(path)
+		}
+		if tx.userChanges[used] == nil {
+			tx.userChanges[used] = map[api.Key]bool{}
+		}
+		tx.userChanges[used][s.key] = uses
+	}
+}
+
+// users lists the objects that refer to one.
+func (tx *Tx) users(used api.Key) ([]api.Key, error) {
+	paths, _, err := tx.store.consul.KV().Keys(usersPath(used), "", readOptions(tx.ctx))
+	if err != nil {
+		return nil, unavailable(tx.ctx, err)
+	}
+	users := map[api.Key]bool{}
+	for _, path := range paths {
+		if user, ok := parseKeyPath(strings.TrimPrefix(path, usersPath(used))); ok {
+			users[user] = true
+		}
+	}
+	maps.Copy(users, tx.userChanges[used])
+	maps.DeleteFunc(users, func(_ api.Key, uses bool) bool { return !uses })
+	return slices.SortedFunc(maps.Keys(users), compareKeys), nil
+}
+
+func compareKeys(a, b api.Key) int {
+	return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
+}
+
+// PinnedVersions returns the versions of a function that triggers name.
+func (tx *Tx) PinnedVersions(function api.Key) (map[int]bool, error) {
+	users, err := tx.users(function)
+	if err != nil {
+		return nil, err
+	}
+	pinned := map[int]bool{}
+	for _, user := range users {
+		o, err := tx.find(user)
+		if err != nil {
+			return nil, err
+		}
+		for _, share := range shares(o) {
+			if share.Name == function.Name && share.Version != 0 {
+				pinned[share.Version] = true
+			}
+		}
+	}
+	return pinned, nil
+}
+
+func shares(o api.Object) []api.FunctionShare {
+	if trigger, ok := o.(api.Trigger); ok {
+		return trigger.Target().Shares()
+	}
+	return nil
+}
+
+func (tx *Tx) checkReferences(s step) error {
+	if s.after == nil {
+		return tx.checkUnused(s.key)
+	}
+	for _, used := range s.after.References() {
+		o, err := tx.Get(used)
+		if api.HasCode(err, api.ErrorNotFound) {
+			return faultOf(s.key, api.ErrorNotFound, "%s, which %s refers to", used, s.key)
+		}
+		if err == nil {
+			err = checkUse(s.after, o)
+		}
+		if err != nil {
+			return Blame(s.key, err)
+		}
+	}
+	return nil
+}
+
+// checkUse refuses a reference to an object that exists but cannot do what is asked of it.
+func checkUse(user, used api.Object) error {
+	switch used := used.(type) {
+	case *api.Environment:
+		if p, ok := user.(*api.Package); ok && p.Spec.Deployment == nil && used.Spec.Builder == nil {
+			return api.Errorf(api.ErrorInvalidArgument, "it has source, but %s has no builder; add one, or give code that is ready to run", api.KeyOf(used))
+		}
+	case *api.Function:
+		for _, share := range shares(user) {
+			if share.Name != used.Metadata.Name || share.Version == 0 {
+				continue
+			}
+			if version := used.Status.Version(share.Version); version == nil {
+				return api.Errorf(api.ErrorNotFound, "%s has no version %d", api.KeyOf(used), share.Version)
+			} else if version.State == api.VersionFailed {
+				return api.Errorf(api.ErrorInvalidArgument, "version %d of %s did not load", share.Version, api.KeyOf(used))
+			}
+		}
+	}
+	return nil
+}
+
+func (tx *Tx) checkUnused(key api.Key) error {
+	users, err := tx.users(key)
+	if err != nil || len(users) == 0 {
+		return err
+	}
+	const shown = 10
+	var names []string
+	for _, user := range users[:min(shown, len(users))] {
+		names = append(names, user.String())
+	}
+	if len(users) > shown {
+		names = append(names, fmt.Sprintf("and %d more", len(users)-shown))
+	}
+	return faultOf(key, api.ErrorInUse, "%s is used by %s", key, strings.Join(names, ", "))
+}
+
+func (tx *Tx) dropUnusedPrivatePackages(steps []step) error {
+	for _, s := range steps {
+		for _, used := range references(s.before) {
+			if used.Kind != api.KindPackage || slices.Contains(references(s.after), used) {
+				continue
+			}
+			o, err := tx.find(used)
+			if err != nil {
+				return err
+			}
+			if p, ok := o.(*api.Package); !ok || !p.Spec.Private {
+				continue
+			}
+			users, err := tx.users(used)
+			if err != nil {
+				return err
+			}
+			if len(users) == 0 {
+				tx.take(step{key: used, before: o})
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,211 @@
+package store
+
+import (
+	"context"
+	"encoding/base64"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"time"
+
+	consul "github.com/hashicorp/consul/api"
+
+	"github.com/bivyfn/bivy/api"
+	"github.com/bivyfn/bivy/internal/blocking"
+)
+
+const (
+	// maxTransactionSize leaves room below Consul's 512 KiB for the JSON around the values.
+	maxTransactionSize = 490 << 10
+	// contentionLimit is how long a write keeps trying against other processes' writes.
+	contentionLimit = 30 * time.Second
+)
+
+// Tx reads the store and gathers writes. If they commit, nothing else was
+// written since the first read.
+type Tx struct {
+	ctx   context.Context
+	store *Store
+	// values holds what was read or written, by path. Nil stands for a missing key.
+	values  map[string][]byte
+	written map[string]bool
+	// userChanges holds the users that this transaction added (true) or removed.
+	userChanges  map[api.Key]map[api.Key]bool
+	journal      journal
+	journalIndex uint64
+}
+
+func (s *Store) newTx(ctx context.Context) *Tx {
+	return &Tx{ctx: ctx, store: s, values: map[string][]byte{}, written: map[string]bool{}, userChanges: map[api.Key]map[api.Key]bool{}}
+}
+
+// begin reads the journal, and with it the paths that the caller expects to need.
+func (s *Store) begin(ctx context.Context, expected []string) (*Tx, error) {
+	tx := s.newTx(ctx)
+	paths := append([]string{journalPath}, expected...)
+	pairs, err := s.readMany(ctx, paths)
+	if err != nil {
+		return nil, err
+	}
+	for _, path := range paths {
+		tx.values[path] = nil
+	}
+	for _, pair := range pairs {
+		tx.values[pair.Key] = pair.Value
+		if pair.Key == journalPath {
+			tx.journalIndex = pair.ModifyIndex
+		}
+	}
+	_, err = tx.read(journalPath, &tx.journal)
+	return tx, err
+}
+
+// update runs work until its writes commit, and returns the revision that holds them.
+func (s *Store) update(ctx context.Context, expected []string, work func(*Tx) error) (uint64, error) {
+	select {
+	case s.writing <- struct{}{}:
+		defer func() { <-s.writing }()
+	case <-ctx.Done():
+		return 0, ctx.Err()
+	}
+	for deadline := time.Now().Add(contentionLimit); time.Now().Before(deadline); {
+		tx, err := s.begin(ctx, expected)
+		if err == nil {
+			err = work(tx)
+		}
+		if err != nil {
+			return 0, err
+		}
+		if len(tx.written) == 0 {
+			return tx.journal.Revision, nil
+		}
+		if committed, err := tx.commit(); committed || err != nil {
+			return tx.revision(), err
+		}
+		blocking.Sleep(ctx, rand.N(10*time.Millisecond))
+	}
+	return 0, api.Errorf(api.ErrorTooManyRequests, "other writers kept the store busy for %s", contentionLimit)
+}
+
+// revision is the one that the transaction will have.
+func (tx *Tx) revision() uint64 { return tx.journal.Revision + 1 }
+
+func (tx *Tx) commit() (bool, error) {
+	var ops consul.KVTxnOps
+	var changed []string
+	for _, path := range slices.Sorted(maps.Keys(tx.written)) {
+		op := &consul.KVTxnOp{Verb: consul.KVSet, Key: path, Value: tx.values[path]}
+		if op.Value == nil {
+			op.Verb = consul.KVDelete
+		}
+		ops = append(ops, op)
+		if key, ok := strings.CutPrefix(path, objectsPrefix); ok {
+			changed = append(changed, strings.TrimSuffix(key, valueSuffix))
+		}
+	}
+	ops = append(ops, &consul.KVTxnOp{Verb: consul.KVCAS, Key: journalPath, Index: tx.journalIndex, Value: encode(tx.journal.next(changed))})
+	size := 0
+	for _, op := range ops {
+		size += len(op.Key) + base64.StdEncoding.EncodedLen(len(op.Value))
+	}
+	if len(ops) > maxOperations || size > maxTransactionSize {
+		return false, api.Errorf(api.ErrorSizeLimitExceeded, "the write needs %d operations and %d KiB, but one Consul transaction takes %d and %d KiB",
+			len(ops), size>>10, maxOperations, maxTransactionSize>>10)
+	}
+	ok, reply, _, err := tx.store.consul.KV().Txn(ops, readOptions(tx.ctx))
+	switch {
+	case err != nil:
+		return false, unavailable(tx.ctx, err)
+	case ok:
+		return true, nil
+	case len(reply.Errors) == 1 && strings.Contains(reply.Errors[0].What, "index is stale"):
+		return false, nil
+	}
+	return false, refused(reply)
+}
+
+func (tx *Tx) read(path string, value any) (found bool, err error) {
+	data, known := tx.values[path]
+	if !known {
+		pair, _, err := tx.store.consul.KV().Get(path, readOptions(tx.ctx))
+		if err != nil {
+			return false, unavailable(tx.ctx, err)
+		}
+		if pair != nil {
+			data = pair.Value
+		}
+		tx.values[path] = data
+	}
+	if data == nil {
+		return false, nil
+	}
+	return true, decode(path, data, value)
+}
+
+func (tx *Tx) write(path string, value any) {
+	tx.values[path], tx.written[path] = encode(value), true
+}
+
+func (tx *Tx) remove(path string) {
+	tx.values[path], tx.written[path] = nil, true
+}
+
+// find returns a fresh copy of a stored object, or nil.
+func (tx *Tx) find(key api.Key) (api.Object, error) {
+	if err := key.Validate(); err != nil {
+		return nil, err
+	}
+	o := key.Kind.New()
+	if found, err := tx.read(objectPath(key), o); !found || err != nil {
+		return nil, err
+	}
+	return o, nil
+}
+
+// Get returns a fresh copy of an object, which may be a built-in environment.
+func (tx *Tx) Get(key api.Key) (api.Object, error) {
+	o, err := tx.find(key)
+	if o == nil && err == nil {
+		if o = builtin(key); o == nil {
+			return nil, notFound(key)
+		}
+	}
+	return o, err
+}
+
+func builtin(key api.Key) api.Object {
+	if key.Kind == api.KindEnvironment {
+		if e := api.BuiltinEnvironment(key.Namespace, key.Name); e != nil {
+			return e
+		}
+	}
+	return nil
+}
+
+func notFound(key api.Key) error { return api.Errorf(api.ErrorNotFound, "%s", key) }
+
+// UpdateStatus lets edit change the status of up to api.MaxBatch objects, in one
+// transaction. Missing objects are passed over, and edit may run more than once.
+func (s *Store) UpdateStatus(ctx context.Context, keys []api.Key, edit func(tx *Tx, o api.Object) (changed bool, err error)) (revision uint64, err error) {
+	expected := make([]string, len(keys))
+	for i, key := range keys {
+		expected[i] = objectPath(key)
+	}
+	return s.update(ctx, expected, func(tx *Tx) error {
+		for _, key := range keys {
+			o, err := tx.find(key)
+			changed := false
+			if o != nil {
+				changed, err = edit(tx, o)
+			}
+			if err != nil {
+				return err
+			}
+			if changed {
+				tx.write(objectPath(key), o)
+			}
+		}
+		return nil
+	})
+}
