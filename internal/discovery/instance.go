@@ -8,6 +8,8 @@ const (
 	FunctionService = "bivy-fn"
 	RouterService   = "bivy-router"
 	APIService      = "bivy-api"
+	// ServerService lists every server process, at the address that other servers call.
+	ServerService = "bivy-server"
 )
 
 // Instance is a loaded function version that routers may call.

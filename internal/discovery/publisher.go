@@ -1,0 +1,197 @@
+package discovery
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	consul "github.com/hashicorp/consul/api"
+
+	"github.com/bivyfn/bivy/internal/blocking"
+	"github.com/bivyfn/bivy/internal/workerapi"
+)
+
+const (
+	// instancesNode is a catalog node with no agent. So no agent's anti-entropy
+	// undoes its entries, and a leader on any machine can edit them.
+	instancesNode = "bivy-instances"
+	servicePrefix = FunctionService + "-"
+
+	// publishDelay gathers a burst into one write, and keeps it from competing with the cold call.
+	publishDelay  = 25 * time.Millisecond
+	auditInterval = 30 * time.Second
+	maxOperations = 64
+)
+
+func serviceOf(i Instance) consul.AgentService {
+	host, port := splitAddress(i.Address)
+	return consul.AgentService{
+		ID:      servicePrefix + i.ID,
+		Service: FunctionService,
+		Address: host,
+		Port:    port,
+		Tags: []string{
+			"namespace=" + i.Version.Namespace,
+			"function=" + i.Version.Function,
+			"uid=" + i.Version.UID,
+			"version=" + strconv.Itoa(i.Version.Number),
+			"environment=" + i.Environment,
+		},
+		Meta:    map[string]string{"allocation_id": i.AllocationID, "custom_runtime": strconv.FormatBool(i.Custom)},
+		Weights: consul.AgentWeights{Passing: 1, Warning: 1},
+	}
+}
+
+func instanceOf(entry *consul.CatalogService) Instance {
+	tags := map[string]string{}
+	for _, tag := range entry.ServiceTags {
+		name, value, _ := strings.Cut(tag, "=")
+		tags[name] = value
+	}
+	number, _ := strconv.Atoi(tags["version"]) // no version has the number 0
+	return Instance{
+		ID:           strings.TrimPrefix(entry.ServiceID, servicePrefix),
+		Version:      workerapi.Version{Namespace: tags["namespace"], Function: tags["function"], UID: tags["uid"], Number: number},
+		Environment:  tags["environment"],
+		AllocationID: entry.ServiceMeta["allocation_id"],
+		Address:      joinAddress(entry.ServiceAddress, entry.ServicePort),
+		Custom:       entry.ServiceMeta["custom_runtime"] == "true",
+	}
+}
+
+// Publisher writes a scheduler's instances to the catalog, in the background.
+type Publisher struct {
+	catalog *Catalog
+	wake    chan struct{}
+
+	mu     sync.Mutex
+	wanted map[string]Instance
+	dirty  map[string]bool
+	// owner is set once wanted is complete, so that all other entries may go.
+	owner     bool
+	nextAudit time.Time
+}
+
+// NewPublisher returns a Publisher that writes nothing until it runs.
+func (c *Catalog) NewPublisher() *Publisher {
+	return &Publisher{catalog: c, wake: make(chan struct{}, 1), wanted: map[string]Instance{}, dirty: map[string]bool{}}
+}
+
+// Add publishes an instance. It does not block.
+func (p *Publisher) Add(i Instance) {
+	p.edit(func() { p.wanted[i.ID], p.dirty[i.ID] = i, true })
+}
+
+// Remove withdraws an instance. It does not block.
+func (p *Publisher) Remove(id string) {
+	p.edit(func() {
+		delete(p.wanted, id)
+		p.dirty[id] = true
+	})
+}
+
+// RemoveStrays withdraws, from now on, every entry that was not added here.
+func (p *Publisher) RemoveStrays() {
+	p.edit(func() { p.owner, p.nextAudit = true, time.Time{} })
+}
+
+func (p *Publisher) edit(change func()) {
+	p.mu.Lock()
+	change()
+	p.mu.Unlock()
+	select {
+	case p.wake <- struct{}{}:
+	default:
+	}
+}
+
+// Run writes until ctx ends.
+func (p *Publisher) Run(ctx context.Context) error {
+	retry := blocking.NewBackoff()
+	for {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-time.After(auditInterval):
+		case <-p.wake:
+			blocking.Sleep(ctx, publishDelay)
+		}
+		retry.Reset()
+		for err := p.publish(ctx); err != nil; err = p.publish(ctx) {
+			if !blocking.Sleep(ctx, retry.NextBackOff()) {
+				return nil
+			}
+			p.catalog.log.Warn("cannot update the catalog; retrying", "error", err)
+		}
+	}
+}
+
+func (p *Publisher) publish(ctx context.Context) error {
+	if err := p.audit(ctx); err != nil {
+		return err
+	}
+	p.mu.Lock()
+	ids := slices.Collect(maps.Keys(p.dirty))
+	clear(p.dirty)
+	ops := make(consul.TxnOps, len(ids))
+	for n, id := range ids {
+		op := &consul.ServiceTxnOp{Verb: consul.ServiceDelete, Node: instancesNode, Service: consul.AgentService{ID: servicePrefix + id, Service: FunctionService}}
+		if instance, ok := p.wanted[id]; ok {
+			op.Verb, op.Service = consul.ServiceSet, serviceOf(instance)
+		}
+		ops[n] = &consul.TxnOp{Service: op}
+	}
+	p.mu.Unlock()
+
+	for chunk := range slices.Chunk(ops, maxOperations) {
+		if err := p.catalog.transact(ctx, chunk); err != nil {
+			p.mu.Lock()
+			defer p.mu.Unlock()
+			for _, id := range ids {
+				p.dirty[id] = true
+			}
+			p.nextAudit = time.Time{}
+			return err
+		}
+	}
+	return nil
+}
+
+// audit marks, now and then, what differs between the catalog and what is wanted.
+func (p *Publisher) audit(ctx context.Context) error {
+	p.mu.Lock()
+	due, owner := time.Now().After(p.nextAudit), p.owner
+	p.mu.Unlock()
+	if !due {
+		return nil
+	}
+	// Consul requires an address of the node, though each service has its own.
+	node := &consul.CatalogRegistration{Node: instancesNode, Address: "127.0.0.1", NodeMeta: map[string]string{"external-node": "true"}}
+	if _, err := p.catalog.consul.Catalog().Register(node, (&consul.WriteOptions{}).WithContext(ctx)); err != nil {
+		return err
+	}
+	listed, _, err := p.catalog.instances(ctx, 0)
+	if err != nil {
+		return err
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	missing := maps.Clone(p.wanted)
+	for _, instance := range listed {
+		if _, wanted := p.wanted[instance.ID]; !wanted && p.owner {
+			p.dirty[instance.ID] = true
+		}
+		delete(missing, instance.ID)
+	}
+	for id := range missing {
+		p.dirty[id] = true
+	}
+	if owner == p.owner {
+		p.nextAudit = time.Now().Add(auditInterval)
+	}
+	return nil
+}
