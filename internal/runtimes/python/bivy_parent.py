@@ -1,0 +1,132 @@
+"""The parent interpreter: does the imports once, then forks a child for each function."""
+
+from __future__ import annotations
+
+import contextlib
+import gc
+import io
+import json
+import os
+import select
+import signal
+import socket
+import sys
+from typing import NoReturn
+
+import bivy_child
+import bivy_errors
+import bivy_loader
+
+CONTROL_FD = 3
+OLDEST_PYTHON = (3, 9)
+
+
+class Parent:
+    """Forks on the worker's request and reports exits. It never starts a thread."""
+
+    def __init__(self) -> None:
+        self.control = socket.socket(fileno=CONTROL_FD)
+        self.children: set[int] = set()
+        self.wakeup, self.waker = socket.socketpair()
+        self.waker.setblocking(False)
+        signal.set_wakeup_fd(self.waker.fileno(), warn_on_full_buffer=False)
+        signal.signal(signal.SIGCHLD, lambda *_: None)
+
+    def run(self) -> None:
+        """Returns, with every child ended, once the worker has gone."""
+        with contextlib.suppress(ConnectionError):
+            while self.step():
+                pass
+        for pid in self.children:
+            kill_group(pid)
+        for pid in self.children:
+            with contextlib.suppress(ConnectionError):
+                self.report_exit(*os.waitpid(pid, 0))
+
+    def step(self) -> bool:
+        ready, _, _ = select.select([self.control, self.wakeup], [], [])
+        if self.wakeup in ready:
+            self.wakeup.recv(4096)
+            self.reap()
+        if self.control in ready:
+            request, fds, _, _ = socket.recv_fds(self.control, 1, 3)
+            if not request:
+                return False
+            self.fork(fds, warm=request == b"w")
+        return True
+
+    def fork(self, fds: list[int], warm: bool) -> None:
+        try:
+            pid = os.fork()
+        except OSError as error:
+            self.report(error=str(error))
+        else:
+            if pid == 0:
+                self.become_child(fds, warm)
+            # Both sides do this, so that the group exists before either relies on it.
+            with contextlib.suppress(OSError):
+                os.setpgid(pid, pid)
+            self.children.add(pid)
+            self.report(pid=pid)
+        for fd in fds:
+            os.close(fd)
+
+    def become_child(self, fds: list[int], warm: bool) -> NoReturn:
+        try:
+            os.setpgid(0, 0)
+            signal.set_wakeup_fd(-1)
+            signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+            for inherited in (self.control, self.wakeup, self.waker):
+                inherited.close()
+            channel, stdout, stderr = fds
+            for source, target in ((stdout, 1), (stderr, 2)):
+                os.dup2(source, target)
+                os.close(source)
+            bivy_child.run(socket.socket(fileno=channel), warm)
+        except BaseException as error:
+            bivy_errors.log(error)
+        finally:
+            os._exit(1)
+
+    def reap(self) -> None:
+        while self.children:
+            pid, status = os.waitpid(-1, os.WNOHANG)
+            if pid == 0:
+                return
+            if pid in self.children:
+                self.children.remove(pid)
+                kill_group(pid)
+                self.report_exit(pid, status)
+
+    def report_exit(self, pid: int, status: int) -> None:
+        self.report(pid=pid, exit=os.waitstatus_to_exitcode(status))
+
+    def report(self, **fields: object) -> None:
+        self.control.sendall(json.dumps(fields).encode() + b"\n")
+
+
+def kill_group(pid: int) -> None:
+    with contextlib.suppress(OSError):
+        os.killpg(pid, signal.SIGKILL)
+
+
+def main() -> None:
+    if sys.version_info < OLDEST_PYTHON:
+        sys.exit(f"Bivy needs Python 3.9 or later, and this is {sys.version.split()[0]}")
+    sys.path[:] = [path for path in sys.path if path != bivy_errors.RUNTIME_DIR]
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace", line_buffering=True)
+    bivy_loader.preload_flask()
+    # Enough rounds for the interpreter to specialize the bytecode, which writes to it.
+    for _ in range(10):
+        bivy_child.rehearse()
+    # The collector writes to every object it visits, which would unshare the children's pages.
+    gc.collect()
+    gc.freeze()
+    Parent().run()
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    main()
