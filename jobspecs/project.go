@@ -3,6 +3,12 @@
 package jobspecs
 
 import (
+	"crypto/sha256"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
 	"github.com/bivyfn/bivy/api"
 )
 
@@ -30,6 +36,9 @@ type Project struct {
 	External []api.Key
 	// Inputs holds the absolute path of every file and folder that the result depends on.
 	Inputs []string
+
+	sources sources
+	origins map[api.Key]*origin
 }
 
 // LocalArchive is code on this machine. The caller packs Path and fills in
@@ -37,4 +46,17 @@ type Project struct {
 type LocalArchive struct {
 	Path    string
 	Archive *api.Archive
+}
+
+// folderProject names a project after the folders of its specs. The hash tells
+// apart folders that have one base name, so that neither prunes the other.
+func folderProject(files []string) string {
+	var folders []string
+	for _, file := range files {
+		folders = append(folders, realPath(filepath.Dir(file)))
+	}
+	slices.Sort(folders)
+	folders = slices.Compact(folders)
+	digest := sha256.Sum256([]byte(strings.Join(folders, "\x00")))
+	return fmt.Sprintf("%.60s-%x", printable(filepath.Base(folders[0])), digest[:6])
 }

@@ -1,0 +1,46 @@
+package jobspecs
+
+import "github.com/bivyfn/bivy/api"
+
+func readFunction(b *block) api.Object {
+	function := &api.Function{}
+	s := &function.Spec
+	readFunctionPackage(b, s)
+	b.text("entrypoint", &s.Entrypoint)
+	b.textMap("env", &s.Env)
+	b.duration("timeout", &s.Timeout)
+	b.duration("load_timeout", &s.LoadTimeout)
+	b.size("max_body", &s.MaxBody)
+	b.one("scaling", func(b *block) {
+		b.integer("min", &s.Scaling.Min)
+		b.positive("max", &s.Scaling.Max)
+		b.positive("concurrency", &s.Scaling.Concurrency)
+		b.positive("queue", &s.Scaling.Queue)
+		b.duration("idle_timeout", &s.Scaling.IdleTimeout)
+	})
+	return function
+}
+
+// readFunctionPackage reads the name of a shared package, or defines a private one.
+func readFunctionPackage(b *block, s *api.FunctionSpec) {
+	b.text("package", &s.Package)
+	private := &api.Package{Spec: readPackageSpec(b)}
+	private.Spec.Private = true
+	ownCode := false
+	for _, name := range []string{"environment", "code", "source", "build_command"} {
+		ownCode = ownCode || b.given(name)
+		if b.given(name) && b.given("package") {
+			b.fail(name, "cannot be combined with package: set it in the package block")
+		}
+	}
+	switch {
+	case b.given("package"):
+	case ownCode:
+		b.define(private)
+		s.Package = b.name()
+		// Mistakes in the name that the two share have now been reported.
+		b.origin.failed["name"], b.origin.failed["package"] = true, true
+	default:
+		b.fail("package", "a function needs a package, or an environment with code or source")
+	}
+}

@@ -1,0 +1,48 @@
+package jobspecs
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/zclconf/go-cty/cty"
+
+	"github.com/bivyfn/bivy/api"
+)
+
+func readRoute(b *block) api.Object {
+	route := &api.Route{}
+	s := &route.Spec
+	if b.text("path", &s.Path); !b.given("path") {
+		b.fail("path", "is required")
+	}
+	if b.texts("methods", &s.Methods) && len(s.Methods) == 0 {
+		b.fail("methods", "is empty; leave it out to allow any method")
+	}
+	b.text("host", &s.Host)
+	s.Function = readTarget(b)
+	return route
+}
+
+// readTarget reads the function or split attribute of any trigger.
+func readTarget(b *block) (ref api.FunctionReference) {
+	b.parsed("function", func(text string) (err error) {
+		ref, err = api.ParseFunctionReference(text)
+		return err
+	})
+	var weights map[string]int
+	if b.decode("split", cty.Map(cty.Number), `a map of whole numbers, such as { "a@1" = 90, "a@2" = 10 }`, &weights) && len(weights) == 0 {
+		b.fail("split", "is empty")
+	}
+	for _, text := range slices.Sorted(maps.Keys(weights)) {
+		target, err := api.ParseFunctionReference(text)
+		if err != nil {
+			b.fail("split", "%s", api.AsError(err).Message)
+		}
+		ref.Split = append(ref.Split, api.FunctionShare{Name: target.Name, Version: target.Version, Weight: weights[text]})
+	}
+	b.alias("function.split", "split")
+	if !b.given("function") {
+		b.alias("function", "split")
+	}
+	return ref
+}
