@@ -1,0 +1,191 @@
+// Calls a handler in either of Fission's forms, and sends what it answers.
+"use strict";
+
+const { hasParsedBody, parseBody } = require("./body.js");
+
+/** @typedef {import("./request.js").Request} Request */
+/** @typedef {import("./response.js").Response} Response */
+
+/** One call. Handlers see only its context. */
+class Call {
+  /**
+   * @param {Request} request
+   * @param {Response} response
+   * @param {() => void} release
+   */
+  constructor(request, response, release) {
+    this.request = request;
+    this.response = response;
+    /** @type {(() => void) | undefined} */
+    this.release = release;
+    this.tookResponse = false;
+    request.res = response;
+  }
+
+  finish() {
+    this.release?.();
+    this.release = undefined;
+  }
+
+  /** For a handler that answers later. Once it has begun to, a caller who leaves ends the call. */
+  finishWithResponse() {
+    const { response } = this;
+    if (response.writableEnded || (response.destroyed && response.headersSent)) return this.finish();
+    const finish = () => this.finish();
+    response.once("close", () => {
+      if (response.headersSent) return finish();
+      response.onAnswer = finish;
+    });
+    if (response.destroyed) response.onAnswer = finish;
+  }
+
+  /** @param {unknown} error */
+  fail(error) {
+    console.error(error);
+    const { response } = this;
+    if (!response.headersSent) {
+      for (const name of response.getHeaderNames()) response.removeHeader(name);
+      response.statusMessage = "";
+      // Node leaves out a length that was once removed.
+      response.set("Content-Length", 21).sendStatus(500);
+    } else if (!response.writableEnded) {
+      response.destroy();
+    }
+    this.finish();
+  }
+
+  /**
+   * @param {unknown} status
+   * @param {unknown} [body]
+   * @param {any} [headers]
+   */
+  answer(status, body, headers) {
+    const { response } = this;
+    try {
+      if (!response.headersSent) {
+        if (status) response.status(Number(status));
+        if (typeof headers?.entries === "function") {
+          for (const [name, value] of Array.isArray(headers) ? headers : headers.entries()) response.append(name, value);
+        } else if (headers) {
+          response.set(headers);
+        }
+        response.send(body);
+      }
+      this.finish();
+    } catch (error) {
+      this.fail(error);
+    }
+  }
+
+  /** @param {any} value what the handler returned: a reply, or just its body */
+  answerWith(value) {
+    if (isReply(value)) this.answer(value.status, value.body, value.headers);
+    else this.answer(undefined, value);
+  }
+}
+
+class Context {
+  #call;
+
+  /** @param {Call} call */
+  constructor(call) {
+    this.#call = call;
+    this.request = call.request;
+  }
+
+  get response() {
+    this.#call.tookResponse = true;
+    return this.#call.response;
+  }
+}
+
+/** @param {unknown} value */
+function isStatus(value) {
+  return typeof value === "number" ? value >= 100 && value <= 999 : typeof value === "string" && /^[1-5]\d\d$/.test(value);
+}
+
+/** @param {any} value */
+function isReply(value) {
+  if (typeof value !== "object" || value === null) return false;
+  if (isStatus(value.status)) return true;
+  return ("body" in value || "headers" in value) && Object.keys(value).every((key) => key === "body" || key === "headers");
+}
+
+/**
+ * Arrow functions return these by accident, as in `(context) => setTimeout(...)`.
+ * @param {any} value
+ * @param {Call} call
+ */
+function isNothing(value, call) {
+  return value === undefined || value === call.response || value === call.request || typeof value?.hasRef === "function";
+}
+
+/**
+ * Whether the handler's text reaches for context.response, perhaps only after it has returned.
+ * @param {Function} handler
+ */
+function mentionsResponse(handler) {
+  const text = Function.prototype.toString.call(handler);
+  const parameter = /(\w+)\s*=>|\(\s*(\w+)/.exec(text);
+  if (!parameter) return false;
+  const name = parameter[1] ?? parameter[2];
+  return text.includes(`${name}.response`) || (/\bresponse\b/.test(text) && text.includes(`} = ${name}`));
+}
+
+/**
+ * @param {Function} handler
+ * @returns {(request: Request, response: Response, release: () => void) => void} release is called once the handler has finished
+ */
+function invoker(handler) {
+  /** @type {boolean | undefined} */
+  let answersItself;
+
+  /**
+   * @param {Call} call
+   * @param {unknown} value
+   */
+  function returned(call, value) {
+    if (!isNothing(value, call)) call.answerWith(value);
+    else if (value !== undefined || call.tookResponse || (answersItself ??= mentionsResponse(handler))) call.finishWithResponse();
+    else call.answer(undefined);
+  }
+
+  /** @param {Call} call */
+  function promiseForm(call) {
+    const value = handler(new Context(call));
+    if (typeof value?.then !== "function") return returned(call, value);
+    value.then((/** @type {unknown} */ result) => returned(call, result), (/** @type {unknown} */ error) => call.fail(error));
+  }
+
+  /** @param {Call} call */
+  function callbackForm(call) {
+    /** @type {Call["answer"]} */
+    const callback = (status, body, headers) => (status instanceof Error ? call.fail(status) : call.answer(status, body, headers));
+    Promise.resolve(handler(new Context(call), callback)).then(
+      (value) => (isStatus(value?.status) && !isNothing(value, call) ? call.answerWith(value) : call.finishWithResponse()),
+      (error) => call.fail(error),
+    );
+  }
+
+  const form = handler.length > 1 ? callbackForm : promiseForm;
+
+  /** @param {Call} call */
+  function run(call) {
+    try {
+      form(call);
+    } catch (error) {
+      call.fail(error);
+    }
+  }
+
+  return (request, response, release) => {
+    const call = new Call(request, response, release);
+    if (!hasParsedBody(request)) return run(call);
+    parseBody(request, (refusal) => {
+      if (refusal) call.answer(refusal.status, refusal.message, { "Content-Type": "text/plain" });
+      else run(call);
+    });
+  };
+}
+
+module.exports = { invoker };

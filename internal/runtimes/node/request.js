@@ -1,0 +1,106 @@
+// The parts of Express's request that handlers use. Each is worked out on first use.
+"use strict";
+
+const { IncomingMessage } = require("node:http");
+const querystring = require("node:querystring");
+const { mediaType, typeMatches } = require("./types.js");
+
+const PARAM_PREFIX = "x-fission-params-";
+
+class Request extends IncomingMessage {
+  /** @type {any} */
+  body = {};
+  /** @type {Buffer | undefined} */
+  rawBody;
+  /** @type {import("./response.js").Response | undefined} */
+  res;
+
+  /** @param {string} name */
+  get(name) {
+    const key = name.toLowerCase();
+    return this.headers[key === "referrer" ? "referer" : key];
+  }
+
+  /** @param {string} name */
+  header(name) {
+    return this.get(name);
+  }
+
+  /** @param {(string | string[])[]} types */
+  is(...types) {
+    const actual = this.headers["content-type"]?.split(";")[0].trim().toLowerCase();
+    const match = actual && types.flat().find((type) => typeMatches(mediaType(type), actual));
+    if (!match) return false;
+    return match.includes("*") ? actual : match;
+  }
+
+  /** @param {(string | string[])[]} types */
+  accepts(...types) {
+    const wanted = (this.headers.accept || "*/*")
+      .split(",")
+      .map((range) => ({ type: range.split(";")[0].trim(), quality: Number(/;\s*q=([\d.]+)/.exec(range)?.[1] ?? 1) }))
+      .filter(({ quality }) => quality > 0)
+      .sort((a, b) => b.quality - a.quality);
+    if (types.length === 0) return wanted.map(({ type }) => type);
+    for (const range of wanted) {
+      const match = types.flat().find((type) => typeMatches(range.type, mediaType(type)));
+      if (match) return match;
+    }
+    return false;
+  }
+}
+
+/**
+ * @param {Request} request
+ * @param {string} name
+ */
+function firstValue(request, name) {
+  return request.headers[name]?.toString().split(",")[0].trim();
+}
+
+/** @param {Request} request */
+function params({ rawHeaders }) {
+  /** @type {Record<string | symbol, string>} */
+  const values = {};
+  for (let i = 0; i < rawHeaders.length; i += 2) {
+    const name = rawHeaders[i].toLowerCase();
+    if (name.startsWith(PARAM_PREFIX)) values[name.slice(PARAM_PREFIX.length)] = Buffer.from(rawHeaders[i + 1], "latin1").toString();
+  }
+  // Header names lose their case, and a route may say :userId.
+  return new Proxy(values, { get: (target, key) => target[key] ?? target[String(key).toLowerCase()] });
+}
+
+/** @param {Request} request */
+function cookies({ headers }) {
+  const pairs = (headers.cookie ?? "").split(";").map((pair) => /^\s*([^=]+)="?(.*?)"?$/.exec(pair));
+  return Object.fromEntries(pairs.flatMap((pair) => (pair ? [[pair[1], querystring.unescape(pair[2])]] : [])));
+}
+
+/** @type {Record<string, (request: Request) => unknown>} */
+const LAZY = {
+  params,
+  cookies,
+  originalUrl: ({ url }) => url,
+  baseUrl: () => "",
+  path: ({ url = "" }) => url.split("?", 1)[0],
+  query: ({ url = "" }) => querystring.parse(url.includes("?") ? url.slice(url.indexOf("?") + 1) : ""),
+  protocol: (request) => firstValue(request, "x-forwarded-proto") ?? "http",
+  secure: (request) => firstValue(request, "x-forwarded-proto") === "https",
+  hostname: (request) => (firstValue(request, "x-forwarded-host") ?? request.headers.host)?.replace(/:\d+$/, ""),
+  ip: (request) => firstValue(request, "x-forwarded-for") ?? request.socket.remoteAddress,
+  xhr: (request) => firstValue(request, "x-requested-with")?.toLowerCase() === "xmlhttprequest",
+};
+
+for (const [name, compute] of Object.entries(LAZY)) {
+  Object.defineProperty(Request.prototype, name, {
+    configurable: true,
+    get() {
+      return (this[name] = compute(this));
+    },
+    set(value) {
+      Object.defineProperty(this, name, { value, writable: true, enumerable: true, configurable: true });
+    },
+  });
+}
+
+module.exports = { Request };
