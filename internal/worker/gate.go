@@ -1,0 +1,112 @@
+package worker
+
+import (
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/bivyfn/bivy/internal/workerapi"
+)
+
+const maxWaiters = 4096
+
+// ticket is a place in a gate's queue. It receives one verdict.
+type ticket chan workerapi.Verdict
+
+// gate hands out an instance's slots, first in first out.
+type gate struct {
+	limit int
+	// drained is closed once the gate is closed and every slot is back.
+	drained chan struct{}
+
+	mu        sync.Mutex
+	taken     int
+	queue     []ticket
+	closed    bool
+	idleSince time.Time
+}
+
+func newGate(limit int) *gate {
+	return &gate{limit: limit, drained: make(chan struct{}), idleSince: time.Now()}
+}
+
+// enter returns a verdict or, to a caller that must wait for one, a ticket.
+func (g *gate) enter(wait bool) (workerapi.Verdict, ticket) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	switch {
+	case g.closed:
+		return workerapi.Gone, nil
+	case g.taken < g.limit:
+		g.taken++
+		return workerapi.Admitted, nil
+	case !wait || len(g.queue) >= maxWaiters:
+		return workerapi.Busy, nil
+	}
+	t := make(ticket, 1)
+	g.queue = append(g.queue, t)
+	return 0, t
+}
+
+// leave gives a slot back. It passes straight to the first waiter, so that no newcomer overtakes.
+func (g *gate) leave() {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if len(g.queue) > 0 {
+		g.queue[0] <- workerapi.Admitted
+		g.queue = g.queue[1:]
+		return
+	}
+	if g.taken--; g.taken == 0 {
+		g.idleSince = time.Now()
+		if g.closed {
+			close(g.drained)
+		}
+	}
+}
+
+// abandon gives up a ticket whose verdict has not been read, and any slot that it won.
+func (g *gate) abandon(t ticket) {
+	g.mu.Lock()
+	place := slices.Index(g.queue, t)
+	if place >= 0 {
+		g.queue = slices.Delete(g.queue, place, place+1)
+	}
+	g.mu.Unlock()
+	if place < 0 && <-t == workerapi.Admitted {
+		g.leave()
+	}
+}
+
+// close turns away the waiters and all who come later.
+func (g *gate) close() {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.closed {
+		return
+	}
+	g.closed = true
+	for _, t := range g.queue {
+		t <- workerapi.Gone
+	}
+	g.queue = nil
+	if g.taken == 0 {
+		close(g.drained)
+	}
+}
+
+// resetIdle keeps the time spent loading from counting as idle.
+func (g *gate) resetIdle() {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.idleSince = time.Now()
+}
+
+func (g *gate) usage() (taken int, idle time.Duration) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.taken > 0 {
+		return g.taken, 0
+	}
+	return 0, time.Since(g.idleSince)
+}

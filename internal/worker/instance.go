@@ -1,0 +1,156 @@
+package worker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/bivyfn/bivy/api"
+	"github.com/bivyfn/bivy/internal/runtimes"
+	"github.com/bivyfn/bivy/internal/workerapi"
+)
+
+type instance struct {
+	id        string
+	version   workerapi.Version
+	startedAt time.Time
+	gate      *gate
+	output    *output
+	// stop ends ctx, which ends the instance without draining it.
+	ctx  context.Context
+	stop context.CancelFunc
+	// loaded is closed once the instance is ready or has failed, and ended once it is gone.
+	loaded, ended chan struct{}
+
+	// The worker's mutex guards the rest.
+	phase    workerapi.Phase
+	process  runtimes.Process
+	loadErr  error
+	memory   int64
+	cutoff   *time.Timer
+	cutoffAt time.Time
+}
+
+func (in *instance) state() workerapi.InstanceState {
+	connections, idle := in.gate.usage()
+	return workerapi.InstanceState{
+		ID: in.id, Version: in.version, Phase: in.phase, StartedAt: in.startedAt,
+		Connections: connections, Idle: idle, Memory: in.memory,
+	}
+}
+
+// supervise is an instance's whole life.
+func (w *worker) supervise(in *instance, load workerapi.Load) {
+	defer close(in.ended)
+	code := w.packages.acquire(w.life, load.Archive)
+	defer w.packages.release(code)
+
+	process, err := w.start(in, load, code)
+	if err != nil {
+		w.remove(in, err, "")
+		close(in.loaded)
+		w.log.Warn("load failed", "instance", in.id, "function", load.Version.Function, "error", err)
+		return
+	}
+	w.publish(in, process)
+
+	var death string
+	select {
+	case <-process.Done():
+		death = "the function's process ended"
+		if err := process.Err(); err != nil {
+			death += ": " + err.Error()
+		}
+		w.log.Warn("instance died", "instance", in.id, "function", in.version.Function, "cause", death)
+	case <-in.gate.drained:
+	case <-in.ctx.Done():
+	}
+	in.gate.close()
+	process.Stop()
+	if death != "" {
+		death = in.output.explain(death)
+	}
+	w.remove(in, nil, death)
+}
+
+func (w *worker) start(in *instance, load workerapi.Load, code *unpacked) (runtimes.Process, error) {
+	ctx, cancel := context.WithTimeout(in.ctx, load.Timeout)
+	defer cancel()
+	path, err := code.wait(ctx)
+	if err != nil {
+		return nil, in.loadFailure(ctx, err, "the package was not fetched and unpacked", load.Timeout)
+	}
+	if w.Capacity == 1 {
+		w.mu.Lock()
+		w.spent = true
+		w.mu.Unlock()
+	}
+	process, err := w.host.Start(ctx, runtimes.Function{
+		Request: runtimes.FunctionLoadRequest{
+			FilePath:     path,
+			FunctionName: load.Entrypoint,
+			FunctionMetadata: runtimes.FunctionMetadata{
+				Name: load.Version.Function, Namespace: load.Version.Namespace, UID: load.Version.UID,
+				ResourceVersion: strconv.FormatUint(load.ResourceVersion, 10),
+			},
+		},
+		Env: load.Env, Stdout: &in.output.stdout, Stderr: &in.output.stderr,
+	})
+	if err == nil && in.ctx.Err() != nil {
+		process.Stop()
+		err = in.ctx.Err()
+	}
+	if err != nil {
+		return nil, in.loadFailure(ctx, err, "the code did not load", load.Timeout)
+	}
+	return process, nil
+}
+
+func (in *instance) loadFailure(ctx context.Context, err error, stage string, timeout time.Duration) error {
+	failure := *api.AsError(err)
+	switch {
+	case in.ctx.Err() != nil:
+		return api.Errorf(api.ErrorUnavailable, "the instance was stopped while it loaded")
+	case errors.Is(ctx.Err(), context.DeadlineExceeded):
+		failure = api.Error{Code: api.ErrorLoadFailed, Message: fmt.Sprintf("%s within the function's load_timeout of %s", stage, timeout)}
+	}
+	failure.Message = in.output.explain(failure.Message)
+	return &failure
+}
+
+func (w *worker) publish(in *instance, process runtimes.Process) {
+	memory := measureAfterLoad(process.PID(), time.Since(in.startedAt))
+	w.mu.Lock()
+	in.process, in.memory = process, memory
+	if memory == 0 {
+		in.memory = w.memory.typical
+	}
+	if in.phase == workerapi.Loading {
+		in.phase = workerapi.Ready
+	}
+	in.gate.resetIdle()
+	w.revise()
+	w.sampleMemorySoon()
+	w.mu.Unlock()
+	close(in.loaded)
+}
+
+// remove forgets an instance that failed to load, died, or with neither was asked to end.
+func (w *worker) remove(in *instance, loadErr error, death string) {
+	in.stop()
+	in.output.flush()
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	in.loadErr = loadErr
+	if in.cutoff != nil {
+		in.cutoff.Stop()
+	}
+	if death != "" {
+		w.exits = append(w.exits, workerapi.Exit{ID: in.id, Version: in.version, Time: time.Now(), Cause: death})
+		w.exits = w.exits[max(0, len(w.exits)-maxExits):]
+	}
+	delete(w.instances, in.id)
+	w.revise()
+}

@@ -1,0 +1,139 @@
+package worker
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"net"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/bivyfn/bivy/internal/workerapi"
+)
+
+const (
+	maxPreamble     = 1024
+	greetingTimeout = 10 * time.Second
+	// maxStrangers bounds the connections that have not yet said what they are.
+	maxStrangers = 1024
+	acceptPause  = 50 * time.Millisecond
+	// replyGrace lets the replies to the last unloads out before the worker exits.
+	replyGrace = 2 * time.Second
+)
+
+// port sorts the worker's connections into slots and control requests. To the
+// control server, it is a net.Listener of the latter.
+type port struct {
+	net.Listener
+	worker    *worker
+	server    *http.Server
+	control   chan net.Conn
+	strangers chan struct{}
+	loops     sync.WaitGroup
+}
+
+func openPort(w *worker, listener net.Listener) *port {
+	p := &port{Listener: listener, worker: w, control: make(chan net.Conn), strangers: make(chan struct{}, maxStrangers)}
+	p.server = &http.Server{
+		Handler:           w.controlHandler(),
+		ReadHeaderTimeout: greetingTimeout,
+		IdleTimeout:       2 * time.Minute, // longer than the client's, so that the client closes first
+		MaxHeaderBytes:    16 << 10,
+		ErrorLog:          w.log.StandardLogger(&hclog.StandardLoggerOptions{ForceLevel: hclog.Warn}),
+	}
+	p.loops.Go(func() { _ = p.server.Serve(p) }) // it fails only when the port closes
+	p.loops.Go(p.acceptAll)
+	return p
+}
+
+// close needs the worker's life to have ended.
+func (p *port) close() {
+	_ = p.Close()
+	ctx, cancel := context.WithTimeout(context.Background(), replyGrace)
+	defer cancel()
+	_ = p.server.Shutdown(ctx) // Close cuts off whoever is left
+	_ = p.server.Close()
+	p.loops.Wait()
+}
+
+// Accept returns the next control connection.
+func (p *port) Accept() (net.Conn, error) {
+	select {
+	case conn := <-p.control:
+		return conn, nil
+	case <-p.worker.life.Done():
+		return nil, net.ErrClosed
+	}
+}
+
+func (p *port) acceptAll() {
+	for {
+		conn, err := p.Listener.Accept()
+		if errors.Is(err, net.ErrClosed) {
+			return
+		}
+		if err != nil {
+			p.worker.log.Warn("cannot accept a connection", "error", err)
+			time.Sleep(acceptPause)
+			continue
+		}
+		p.strangers <- struct{}{}
+		go p.sort(conn)
+	}
+}
+
+func (p *port) sort(conn net.Conn) {
+	life := p.worker.life
+	keep := context.AfterFunc(life, func() { _ = conn.Close() })
+	greeting, err := readGreeting(conn)
+	<-p.strangers
+	switch {
+	case !keep() || err != nil:
+		_ = conn.Close()
+	case greeting[0] == workerapi.PreambleMark:
+		p.worker.serveSlot(conn, greeting)
+	default:
+		select {
+		case p.control <- &replayConn{conn, greeting}:
+		case <-life.Done():
+			_ = conn.Close()
+		}
+	}
+}
+
+// readGreeting returns a whole preamble, or the first bytes of anything else.
+func readGreeting(conn net.Conn) ([]byte, error) {
+	if err := conn.SetReadDeadline(time.Now().Add(greetingTimeout)); err != nil {
+		return nil, err
+	}
+	buffer := make([]byte, maxPreamble)
+	for have := 0; have < len(buffer); {
+		n, err := conn.Read(buffer[have:])
+		if err != nil {
+			return nil, err
+		}
+		have += n
+		if have > 0 && (buffer[0] != workerapi.PreambleMark || bytes.IndexByte(buffer[:have], '\n') >= 0) {
+			return buffer[:have], conn.SetReadDeadline(time.Time{})
+		}
+	}
+	return nil, errors.New("the preamble is too long")
+}
+
+// replayConn gives back the bytes that were read to sort a connection.
+type replayConn struct {
+	net.Conn
+	unread []byte
+}
+
+func (c *replayConn) Read(p []byte) (int, error) {
+	if len(c.unread) == 0 {
+		return c.Conn.Read(p)
+	}
+	n := copy(p, c.unread)
+	c.unread = c.unread[n:]
+	return n, nil
+}

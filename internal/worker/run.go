@@ -1,0 +1,141 @@
+// Package worker is the supervisor inside an allocation. It loads functions into
+// a runtime, and admits routers' connections to them.
+package worker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/bivyfn/bivy/internal/runtimes"
+	"github.com/bivyfn/bivy/internal/signing"
+	"github.com/bivyfn/bivy/internal/workerapi"
+)
+
+const (
+	// stopGrace gives the scheduler time to route calls elsewhere before slots are refused.
+	stopGrace   = 5 * time.Second
+	openTimeout = 2 * time.Minute
+)
+
+// settings is what a worker takes from its task.
+type settings struct {
+	workerapi.Config
+	allocationID   string
+	dir            string
+	memoryLimit    int64
+	grace          time.Duration
+	environ        []string
+	stdout, stderr io.Writer
+}
+
+// Run serves the allocation that the environment describes. When ctx ends, it
+// drains its instances and returns nil. An error is one line, which the caller
+// prints last: that is where the scheduler looks for the cause.
+func Run(ctx context.Context, log hclog.Logger) error {
+	s, err := settingsFromEnv()
+	if err != nil {
+		return err
+	}
+	listener, err := net.Listen("tcp", os.Getenv("NOMAD_ADDR_worker"))
+	if port := os.Getenv("NOMAD_PORT_worker"); errors.Is(err, syscall.EADDRNOTAVAIL) && port != "" {
+		// A container does not have the node's address; the port is forwarded to it.
+		listener, err = net.Listen("tcp", ":"+port)
+	}
+	if err != nil {
+		return fmt.Errorf("the worker cannot listen: %w", err)
+	}
+	if err := serve(ctx, s, listener, log); err != nil {
+		return errors.New(strings.Join(strings.Fields(err.Error()), " "))
+	}
+	return nil
+}
+
+func settingsFromEnv() (settings, error) {
+	config, err := workerapi.ConfigFromEnv()
+	if err != nil {
+		return settings{}, err
+	}
+	for _, name := range []string{"NOMAD_ALLOC_ID", "NOMAD_TASK_DIR", "NOMAD_ADDR_worker"} {
+		if os.Getenv(name) == "" {
+			return settings{}, fmt.Errorf("%s is not set; a worker runs only inside a job that Bivy made", name)
+		}
+	}
+	megabytes, _ := strconv.ParseInt(os.Getenv("NOMAD_MEMORY_LIMIT"), 10, 64) // 0 stands for unknown
+	dir, err := filepath.Abs(os.Getenv("NOMAD_TASK_DIR"))
+	return settings{
+		Config:       config,
+		allocationID: os.Getenv("NOMAD_ALLOC_ID"),
+		dir:          dir,
+		memoryLimit:  megabytes << 20,
+		grace:        stopGrace,
+		environ:      os.Environ(),
+		stdout:       os.Stdout,
+		stderr:       os.Stderr,
+	}, err
+}
+
+// serve accepts only once the runtime is open. An early caller waits in the
+// listener's backlog, and so is answered at the first possible moment.
+func serve(ctx context.Context, s settings, listener net.Listener, log hclog.Logger) error {
+	defer listener.Close()
+	if s.Capacity == 0 {
+		s.Capacity = 1
+	}
+	verifier, err := signing.NewVerifier(s.PublicKey)
+	if err != nil {
+		return err
+	}
+	packages, err := newPackages(filepath.Join(s.dir, "packages"), log)
+	if err != nil {
+		return err
+	}
+	host, err := openRuntime(ctx, s, log)
+	if err != nil {
+		if ctx.Err() != nil {
+			return nil
+		}
+		return fmt.Errorf("the runtime cannot start: %w", err)
+	}
+	defer host.Close()
+
+	// Instances outlive ctx, for as long as they drain.
+	life, end := context.WithCancel(context.WithoutCancel(ctx))
+	w := &worker{
+		settings: s, log: log, life: life, verifier: verifier, host: host, packages: packages,
+		instances: map[string]*instance{}, revision: 1, changed: make(chan struct{}),
+	}
+	w.sampleMemory()
+	port := openPort(w, listener)
+	log.Info("ready", "address", listener.Addr(), "language", s.Language, "capacity", s.Capacity)
+
+	<-ctx.Done()
+	w.shutDown()
+	end()
+	port.close()
+	w.tasks.Wait()
+	return nil
+}
+
+func openRuntime(ctx context.Context, s settings, log hclog.Logger) (runtimes.Host, error) {
+	dir := filepath.Join(s.dir, "runtime")
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, openTimeout)
+	defer cancel()
+	return runtimes.Open(ctx, runtimes.Config{
+		Language: s.Language, Runtime: s.Runtime, Shared: s.Capacity != 1,
+		Dir: dir, Env: functionEnviron(s.environ), Logger: log,
+	})
+}

@@ -1,0 +1,84 @@
+package worker
+
+import (
+	"errors"
+	"net"
+	"os"
+	"time"
+
+	"github.com/bivyfn/bivy/internal/workerapi"
+)
+
+// serveSlot answers a preamble, and holds the slot for as long as the function has the connection.
+func (w *worker) serveSlot(conn net.Conn, line []byte) {
+	in, verdict := w.takeSlot(conn, line)
+	_, err := conn.Write([]byte{byte(verdict)})
+	if verdict == workerapi.Admitted {
+		defer in.gate.leave()
+		if err == nil {
+			in.process.Serve(conn)
+			return
+		}
+	}
+	_ = conn.Close()
+}
+
+func (w *worker) takeSlot(conn net.Conn, line []byte) (*instance, workerapi.Verdict) {
+	preamble, err := workerapi.ParsePreamble(line)
+	if err == nil {
+		_, err = w.verifier.Verify(preamble.Token, workerapi.ScopeCall, w.allocationID)
+	}
+	if err != nil {
+		w.log.Debug("slot denied", "peer", conn.RemoteAddr(), "error", err)
+		return nil, workerapi.Denied
+	}
+	w.mu.Lock()
+	in := w.instances[preamble.Instance]
+	ready := in != nil && in.phase == workerapi.Ready
+	w.mu.Unlock()
+	if !ready {
+		return nil, workerapi.Gone
+	}
+	verdict, t := in.gate.enter(preamble.Wait)
+	if t != nil {
+		verdict = waitInQueue(conn, in.gate, t)
+	}
+	if verdict == workerapi.Admitted && hasEnded(in) {
+		// A dying process frees its slots before the gate hears of the death.
+		in.gate.close()
+		in.gate.leave()
+		return nil, workerapi.Gone
+	}
+	return in, verdict
+}
+
+func hasEnded(in *instance) bool {
+	select {
+	case <-in.process.Done():
+		return true
+	default:
+		return false
+	}
+}
+
+// waitInQueue reads while it waits. A waiter sends nothing, so the read ends only if it hangs up.
+func waitInQueue(conn net.Conn, g *gate, t ticket) workerapi.Verdict {
+	read := make(chan error, 1)
+	go func() {
+		_, err := conn.Read(make([]byte, 1))
+		read <- err
+	}()
+	select {
+	case <-read:
+		g.abandon(t)
+		return workerapi.Gone
+	case verdict := <-t:
+		_ = conn.SetReadDeadline(time.Unix(1, 0)) // this fails only if the read has too
+		present := errors.Is(<-read, os.ErrDeadlineExceeded) && conn.SetReadDeadline(time.Time{}) == nil
+		if verdict == workerapi.Admitted && !present {
+			g.leave()
+			return workerapi.Gone
+		}
+		return verdict
+	}
+}

@@ -1,0 +1,199 @@
+package worker
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/bivyfn/bivy/api"
+	"github.com/bivyfn/bivy/internal/runtimes"
+	"github.com/bivyfn/bivy/internal/signing"
+	"github.com/bivyfn/bivy/internal/workerapi"
+)
+
+const (
+	maxExits = 32
+	// longestDrain is the longest that a call may run. Nomad's kill timeout may come first.
+	longestDrain = 24 * time.Hour
+)
+
+type worker struct {
+	settings
+	log      hclog.Logger
+	life     context.Context
+	verifier *signing.Verifier
+	host     runtimes.Host
+	packages *packages
+	tasks    sync.WaitGroup
+
+	mu        sync.Mutex
+	instances map[string]*instance
+	exits     []workerapi.Exit
+	revision  uint64
+	// changed is closed and replaced with each revision.
+	changed  chan struct{}
+	term     uint64
+	spent    bool
+	stopping bool
+	memory   memoryRecord
+}
+
+// revise needs w.mu.
+func (w *worker) revise() {
+	w.revision++
+	close(w.changed)
+	w.changed = make(chan struct{})
+}
+
+// obey refuses a scheduler that has been succeeded.
+func (w *worker) obey(term uint64) error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if term < w.term {
+		return api.Errorf(api.ErrorConflict, "the scheduler of term %d has been succeeded by that of term %d", term, w.term)
+	}
+	w.term = term
+	return nil
+}
+
+func (w *worker) state() workerapi.State {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.sampleMemorySoon()
+	state := workerapi.State{
+		Revision: w.revision, Exits: slices.Clone(w.exits), Spent: w.spent, Stopping: w.stopping,
+		Instances:  make([]workerapi.InstanceState, 0, len(w.instances)),
+		MemoryUsed: w.memory.overhead, MemoryLimit: w.memoryLimit,
+	}
+	for _, in := range w.instances {
+		state.Instances = append(state.Instances, in.state())
+		state.MemoryUsed += in.memory
+	}
+	slices.SortFunc(state.Instances, func(a, b workerapi.InstanceState) int { return strings.Compare(a.ID, b.ID) })
+	return state
+}
+
+// await reports whether done, which runs under w.mu, came true before ctx ended.
+func (w *worker) await(ctx context.Context, done func() bool) bool {
+	for {
+		w.mu.Lock()
+		ok, changed := done(), w.changed
+		w.mu.Unlock()
+		if ok {
+			return true
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return false
+		}
+	}
+}
+
+// load waits for an instance. If ctx ends first, the load goes on: State shows
+// it, and a request with the same ID joins it.
+func (w *worker) load(ctx context.Context, load workerapi.Load) (workerapi.InstanceState, error) {
+	in, err := w.admit(load)
+	if err != nil {
+		return workerapi.InstanceState{}, err
+	}
+	select {
+	case <-in.loaded:
+	case <-ctx.Done():
+		return workerapi.InstanceState{}, ctx.Err()
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return in.state(), in.loadErr
+}
+
+func (w *worker) admit(load workerapi.Load) (*instance, error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if in := w.instances[load.ID]; in != nil {
+		if in.version != load.Version || in.phase == workerapi.Draining {
+			return nil, api.Errorf(api.ErrorNameExists, "the instance ID %q is taken", load.ID)
+		}
+		return in, nil
+	}
+	switch {
+	case w.stopping:
+		return nil, api.Errorf(api.ErrorNoSpace, "the allocation is stopping")
+	case w.spent:
+		return nil, api.Errorf(api.ErrorNoSpace, "the allocation has already run its one function")
+	case w.Capacity != api.Infinite && len(w.instances) >= int(w.Capacity):
+		return nil, api.Errorf(api.ErrorNoSpace, "the allocation is full: functions_per_allocation is %s", w.Capacity)
+	}
+	ctx, stop := context.WithCancel(w.life)
+	in := &instance{
+		id: load.ID, version: load.Version, startedAt: time.Now(), phase: workerapi.Loading,
+		gate: newGate(load.Concurrency), output: newOutput(load.Version, w.stdout, w.stderr),
+		ctx: ctx, stop: stop, loaded: make(chan struct{}), ended: make(chan struct{}),
+	}
+	w.instances[in.id] = in
+	w.revise()
+	w.tasks.Go(func() { w.supervise(in, load) })
+	return in, nil
+}
+
+// unload waits for an instance to drain. The drain goes on if ctx ends first.
+func (w *worker) unload(ctx context.Context, id string, deadline time.Duration) error {
+	in := w.drain(id, deadline)
+	if in == nil {
+		return nil
+	}
+	select {
+	case <-in.ended:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// drain can bring an instance's deadline forward, but never puts it off.
+func (w *worker) drain(id string, deadline time.Duration) *instance {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	in := w.instances[id]
+	if in == nil {
+		return nil
+	}
+	if in.phase == workerapi.Loading {
+		in.stop()
+	}
+	if at := time.Now().Add(deadline); in.cutoff == nil {
+		in.cutoff, in.cutoffAt = time.AfterFunc(deadline, in.stop), at
+	} else if at.Before(in.cutoffAt) {
+		in.cutoff.Reset(deadline)
+		in.cutoffAt = at
+	}
+	in.gate.close()
+	if in.phase != workerapi.Draining {
+		in.phase = workerapi.Draining
+		w.revise()
+	}
+	return in
+}
+
+// shutDown returns once every instance has ended.
+func (w *worker) shutDown() {
+	w.mu.Lock()
+	w.stopping = true
+	w.revise()
+	ids := slices.Collect(maps.Keys(w.instances))
+	w.mu.Unlock()
+
+	empty := func() bool { return len(w.instances) == 0 }
+	grace, cancel := context.WithTimeout(w.life, w.grace)
+	defer cancel()
+	w.await(grace, empty)
+	for _, id := range ids {
+		w.drain(id, longestDrain)
+	}
+	w.await(w.life, empty)
+}
