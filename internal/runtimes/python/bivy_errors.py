@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import importlib
 import os
 import sys
 import traceback
@@ -33,7 +34,7 @@ def describe(error: BaseException) -> str:
 
 
 def hide_runtime_frames(summary: traceback.TracebackException) -> None:
-    hidden = (os.path.join(RUNTIME_DIR, "bivy_"), "<frozen importlib")
+    hidden = (os.path.join(RUNTIME_DIR, "bivy_"), "<frozen importlib", importlib.__file__)
     summary.stack[:] = [frame for frame in summary.stack if not frame.filename.startswith(hidden)]
     for earlier in (summary.__cause__, summary.__context__):
         if earlier is not None:

@@ -20,9 +20,7 @@ class FlaskAdapter:
         self.app.create_url_adapter = lambda request: None
         self.app.logger.setLevel("INFO")
 
-    def respond(
-        self, call: Callable[[Any], Any], environ: Environ, start_response: StartResponse
-    ) -> Iterator[bytes]:
+    def respond(self, call: Callable[[Any], Any], environ: Environ, start_response: StartResponse) -> Iterator[bytes]:
         """Keeps the context open until the body is sent, so that generators can use it."""
         app = self.app
         with app.request_context(environ) as context:
@@ -38,8 +36,7 @@ class FlaskAdapter:
             # "yield from" closes the body only if it is abandoned; WSGI wants it always closed.
             body = response(environ, start_response)
             try:
-                chunks = iter(body)
-                while (chunk := next(chunks, None)) is not None:
+                for chunk in body:  # noqa: UP028
                     yield chunk
             finally:
                 if hasattr(body, "close"):

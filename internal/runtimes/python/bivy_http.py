@@ -50,9 +50,7 @@ def serve(connection: socket.socket, app: App) -> None:
                     return
                 body = open_body(reader, environ)
             except ValueError:
-                connection.sendall(
-                    b"HTTP/1.1 400 Bad Request\r\nConnection: close\r\nContent-Length: 0\r\n\r\n"
-                )
+                connection.sendall(b"HTTP/1.1 400 Bad Request\r\nConnection: close\r\nContent-Length: 0\r\n\r\n")
                 return
             last = environ.get("HTTP_CONNECTION", "").lower() == "close"
             complete = Response(connection, environ["REQUEST_METHOD"] == "HEAD").run(app, environ)
@@ -152,9 +150,7 @@ class Response:
             self.write_all([ERROR_BODY])
         return True
 
-    def start(
-        self, status: str, headers: list[tuple[str, str]], exc_info: Any = None
-    ) -> Callable[[bytes], None]:
+    def start(self, status: str, headers: list[tuple[str, str]], exc_info: Any = None) -> Callable[[bytes], None]:
         if self.started:
             raise exc_info[1] if exc_info else RuntimeError("the response has already started")
         if not is_status(status):

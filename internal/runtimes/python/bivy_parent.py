@@ -110,9 +110,19 @@ def kill_group(pid: int) -> None:
         os.killpg(pid, signal.SIGKILL)
 
 
+def close_inherited() -> None:
+    """Closes what the worker's own launcher left open. Python's own files are not inheritable."""
+    names = os.listdir("/dev/fd") if os.path.isdir("/dev/fd") else []
+    for fd in map(int, names):
+        with contextlib.suppress(OSError):
+            if fd > CONTROL_FD and os.get_inheritable(fd):
+                os.close(fd)
+
+
 def main() -> None:
     if sys.version_info < OLDEST_PYTHON:
         sys.exit(f"Bivy needs Python 3.9 or later, and this is {sys.version.split()[0]}")
+    close_inherited()
     sys.path[:] = [path for path in sys.path if path != bivy_errors.RUNTIME_DIR]
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):

@@ -53,9 +53,7 @@ class Headers(Mapping[str, str]):
 
     def __init__(self, environ: Environ) -> None:
         self.fields: dict[str, str] = {
-            key.removeprefix("HTTP_"): value
-            for key, value in environ.items()
-            if key.startswith(("HTTP_", "CONTENT_"))
+            key.removeprefix("HTTP_"): value for key, value in environ.items() if key.startswith(("HTTP_", "CONTENT_"))
         }
 
     def __getitem__(self, name: str) -> str:
@@ -134,9 +132,7 @@ class Request:
         raise problem
 
 
-def respond(
-    call: Callable[[Any], Any], environ: Environ, start_response: StartResponse
-) -> Iterable[bytes | str]:
+def respond(call: Callable[[Any], Any], environ: Environ, start_response: StartResponse) -> Iterable[bytes | str]:
     try:
         value = call(Request(environ))
     except RequestError as error:
@@ -152,8 +148,7 @@ def respond(
         body = [body or b""]
     elif not isinstance(body, Iterator):
         raise TypeError(
-            f"the function returned {type(body).__name__}: "
-            "return a str, bytes, dict, list, tuple, generator or None"
+            f"the function returned {type(body).__name__}: return a str, bytes, dict, list, tuple, generator or None"
         )
     if not any(name.lower() == "content-type" for name, _ in headers):
         headers.append(("Content-Type", content_type))
