@@ -86,3 +86,12 @@ func (c *Cluster) Stop() error {
 	})
 	return c.stopErr
 }
+
+// Clean ends the processes and mounts that a killed owner left in a data directory, and keeps the data.
+func Clean(dataDir string) error {
+	s, err := lockSite(dataDir)
+	if err != nil {
+		return err
+	}
+	return s.close()
+}
