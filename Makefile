@@ -1,0 +1,35 @@
+TOOLS ?= $(CURDIR)/.tools
+export TOOLS
+# Set in each recipe, because make looks a command up in the PATH that it started with.
+WITH_TOOLS = PATH="$(TOOLS)/bin:$$PATH"
+
+.PHONY: build dev tools lint-tools test test-packages test-e2e lint clean
+
+build:
+	CGO_ENABLED=0 go build -o bin/bivy ./cmd/bivy
+
+dev: tools build
+	$(WITH_TOOLS) exec bin/bivy dev examples/hello
+
+tools:
+	@tools/install.sh
+
+lint-tools:
+	@tools/install.sh lint
+
+# Tests start real agents, so only a few run at a time, and the two suites in turn.
+.NOTPARALLEL:
+test: test-packages test-e2e
+
+test-packages: tools
+	$(WITH_TOOLS) go test -race -p 2 -timeout 20m $$(go list -e ./... | grep -Ev '/e2e(/|$$)')
+
+# Go's test cache cannot see that these depend on the binary that they build.
+test-e2e: tools
+	$(WITH_TOOLS) go test -race -p 1 -count=1 -timeout 30m ./e2e/...
+
+lint: lint-tools
+	$(WITH_TOOLS) tools/lint.sh
+
+clean:
+	rm -rf bin

@@ -1,0 +1,143 @@
+#!/usr/bin/env bash
+# Fills $TOOLS/bin (default .tools/bin). What is already there is kept.
+#   install.sh        Nomad, Consul, and a python3 that has Flask
+#   install.sh lint   the linters
+set -euo pipefail
+
+root=$(cd "$(dirname "$0")/.." && pwd)
+mkdir -p "${TOOLS:=$root/.tools}/bin"
+tools=$(cd "$TOOLS" && pwd)
+bin=$tools/bin
+
+say() { echo "tools: $*" >&2; }
+fail() { say "$*"; exit 1; }
+
+# link NAME FILE
+link() { ln -sfn "$2" "$bin/$1"; }
+
+# Root's home is no place for another user's tools, even where it happens to be readable.
+usable() {
+  [[ -x $1 ]] && [[ $EUID == 0 || $(readlink -f "$1") != ~root/* ]]
+}
+
+# from_path NAME
+from_path() {
+  local found
+  found=$(command -v "$1") && [[ $found == /* ]] && usable "$found" && link "$1" "$found"
+}
+
+# from_conda NAME SPEC... installs SPEC... in an environment of their own, and links its NAME.
+from_conda() {
+  local name=$1 prefix=$tools/conda/$1 conda attempt
+  shift
+  conda=$(type -P micromamba || type -P mamba || type -P conda) || return 1
+  say "installing $* from conda-forge"
+  for attempt in 1 2 3; do
+    rm -rf "$prefix"
+    if MAMBA_ROOT_PREFIX=$tools/conda/cache CONDA_PKGS_DIRS=$tools/conda/cache/pkgs \
+      "$conda" create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge "$@" >&2; then
+      link "$name" "$prefix/bin/$name"
+      return
+    fi
+    say "attempt $attempt failed"
+  done
+  return 1
+}
+
+# from_hashicorp NAME VERSION
+from_hashicorp() {
+  say "downloading HashiCorp's signed release of $1 $2"
+  mkdir -p "$tools/hashicorp"
+  (cd "$root" && go run ./tools/hcinstall "$1" "$2" "$tools/hashicorp") && link "$1" "$tools/hashicorp/$1"
+}
+
+# from_pip REQUIREMENT
+from_pip() {
+  say "installing $1 in a virtual environment"
+  python3 -m venv "$tools/venv" && "$tools/venv/bin/python3" -m pip install --quiet "$1"
+}
+
+# A link would take a virtual environment's python out of its environment.
+wrap_python() {
+  printf '#!/usr/bin/env bash\nexec %q "$@"\n' "$1" >"$bin/python3"
+  chmod +x "$bin/python3"
+}
+
+python_from_path() {
+  local found
+  # -I leaves out what only this shell or user has. sys.executable sees through a version manager's shim.
+  found=$(python3 -I -c 'import sys, flask; print(sys.executable)' 2>/dev/null) && usable "$found" || return 1
+  if "$found" -c 'import sys; sys.exit(sys.prefix != sys.base_prefix)'; then
+    link python3 "$found"
+  else
+    wrap_python "$found"
+  fi
+}
+
+# missing NAME also clears away a link that leads nowhere.
+missing() {
+  if usable "$bin/$1"; then return 1; fi
+  rm -f "$bin/$1"
+}
+
+# install_agent NAME CONDA_VERSION RELEASE_VERSION
+install_agent() {
+  missing "$1" || return 0
+  from_path "$1" || from_conda "$1" "$1=$2" || from_hashicorp "$1" "$3" ||
+    fail "could not get $1: install it from https://developer.hashicorp.com/$1/install and run this again"
+}
+
+install_python() {
+  if ! missing python3 && "$bin/python3" -c 'import flask' 2>/dev/null; then return; fi
+  rm -f "$bin/python3"
+  python_from_path || from_conda python3 python=3.11 flask=3.1 ||
+    { from_pip 'flask==3.1.*' && wrap_python "$tools/venv/bin/python3"; } ||
+    fail "could not get a python3 with Flask: install Python 3 with its venv module, or micromamba, and run this again"
+}
+
+# install_python_linter NAME VERSION
+install_python_linter() {
+  missing "$1" || return 0
+  from_conda "$1" "$1=$2" python=3.11 || { from_pip "$1==$2" && link "$1" "$tools/venv/bin/$1"; } ||
+    fail "could not get $1: install Python 3 with its venv module, or micromamba, and run this again"
+}
+
+install_js_linters() {
+  local dir=$tools/node
+  if cmp -s "$root/tools/package-lock.json" "$dir/installed-lock.json"; then return; fi
+  command -v npm >/dev/null || fail "eslint and tsc need npm: install Node.js 20 or later"
+  say "installing eslint and tsc"
+  mkdir -p "$dir"
+  cp "$root/tools/package.json" "$root/tools/package-lock.json" "$dir"
+  (cd "$dir" && npm ci --ignore-scripts --no-audit --no-fund --no-update-notifier --loglevel=error >&2)
+  link eslint "$dir/node_modules/.bin/eslint"
+  link tsc "$dir/node_modules/.bin/tsc"
+  cp "$dir/package-lock.json" "$dir/installed-lock.json"
+}
+
+# Linters are pinned rather than taken from PATH, since each version finds other things.
+install_linters() {
+  local golangci=2.12.2
+  if missing golangci-lint; then
+    from_conda golangci-lint "golangci-lint=$golangci" ||
+      GOBIN=$bin go install "github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$golangci"
+  fi
+  if missing shellcheck; then
+    from_conda shellcheck shellcheck=0.11.0 || from_path shellcheck ||
+      fail "could not get shellcheck: install it with your package manager and run this again"
+  fi
+  install_python_linter ruff 0.16.9
+  install_python_linter mypy 2.3.0
+  install_js_linters
+}
+
+case ${1:-} in
+'')
+  # conda-forge has only this old Consul, for which HashiCorp made no Apple silicon release.
+  install_agent consul 1.7.3 1.16.3
+  install_agent nomad 1.11.3 1.11.3
+  install_python
+  ;;
+lint) install_linters ;;
+*) fail "usage: $0 [lint]" ;;
+esac
