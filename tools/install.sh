@@ -66,7 +66,9 @@ wrap_python() {
 python_from_path() {
   local found
   # -I leaves out what only this shell or user has. sys.executable sees through a version manager's shim.
-  found=$(python3 -I -c 'import sys, flask; print(sys.executable)' 2>/dev/null) && usable "$found" || return 1
+  found=$(python3 -I -c 'import sys, flask; print(sys.executable)' 2>/dev/null) || return 1
+  # Not even for root, whose checkout others may run: a version manager keeps its Pythons there.
+  [[ $(readlink -f "$found") != ~root/* ]] || return 1
   if "$found" -c 'import sys; sys.exit(sys.prefix != sys.base_prefix)'; then
     link python3 "$found"
   else
