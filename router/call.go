@@ -1,0 +1,217 @@
+package router
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/julienschmidt/httprouter"
+
+	"github.com/bivyfn/bivy/api"
+)
+
+const (
+	// smallBody is the largest request body that is read before the call takes a slot.
+	smallBody = 32 << 10
+	// linger is how long the rest of a body is discarded after the answer. Closing
+	// on unread data resets the connection, and the caller may lose the answer.
+	linger = time.Second
+	// maxDeadSlots is how many dead connections a call skips before it slows down.
+	maxDeadSlots = 32
+)
+
+// call is one request on its way through the router.
+type call struct {
+	router  *Router
+	w       http.ResponseWriter
+	req     *http.Request
+	id      string
+	started time.Time
+	route   *route // nil for Router.Call, whose headers are trusted
+	params  httprouter.Params
+
+	length   int64   // of the request body, or -1 if unknown
+	body     []byte  // a small body, read whole
+	upload   *upload // a body being streamed
+	protocol string  // that the caller asks to upgrade to
+
+	target target
+	cold   bool
+	status int      // once the caller has been sent one
+	failed *failure // if the router ended the call
+	cut    bool     // the reply began and cannot be finished
+}
+
+var calls = sync.Pool{New: func() any { return new(call) }}
+
+func newCall(r *Router, w http.ResponseWriter, req *http.Request) *call {
+	c := calls.Get().(*call)
+	*c = call{router: r, w: w, req: req, id: requestID(req.Header), started: time.Now(), length: req.ContentLength}
+	if req.Body == nil || req.Body == http.NoBody {
+		c.length = 0
+	} else if c.length == 0 && req.RequestURI == "" { // http.NewRequest's way to say unknown
+		c.length = -1
+	}
+	return c
+}
+
+func (c *call) control() *http.ResponseController { return http.NewResponseController(c.w) }
+
+// run starts over for as long as the call has certainly not reached the function.
+func (c *call) run(namespace string, ref *api.FunctionReference) {
+	failed := errTryAgain
+	for attempt := 0; failed == errTryAgain; attempt++ {
+		if attempt > maxDeadSlots {
+			time.Sleep(minRest)
+		}
+		failed = c.attempt(namespace, ref, attempt > 0)
+	}
+	if failed != nil {
+		c.fail(failed)
+	}
+}
+
+func (c *call) attempt(namespace string, ref *api.FunctionReference, again bool) *failure {
+	ctx, resolver := c.req.Context(), c.router.resolver
+	t, failed := resolver.resolve(ctx, namespace, ref)
+	if failed != nil {
+		return failed
+	}
+	c.target = t
+	spec := &t.version.Spec
+	if c.length > spec.MaxBody {
+		return errBodyTooLarge
+	}
+	if c.length > 0 && c.length <= smallBody && c.body == nil {
+		if failed := c.readBody(time.Duration(spec.Timeout)); failed != nil {
+			return failed
+		}
+		c.started = time.Now() // a slow caller uses up neither load_timeout nor the function's record
+	}
+	now, deadline := time.Now(), c.started.Add(time.Duration(spec.LoadTimeout))
+	if ctx.Err() != nil {
+		return contextFailure(ctx)
+	}
+	if again && now.After(deadline) {
+		return errNoCapacity
+	}
+	q := c.router.fleet.queueFor(t)
+	g := q.acquire(ctx, t, now, deadline, resolver.current)
+	c.cold = c.cold || g.cold
+	if g.failed != nil {
+		return g.failed
+	}
+	return c.exchange(q, g.slot)
+}
+
+func (c *call) readBody(timeout time.Duration) *failure {
+	control := c.control()
+	_ = control.SetReadDeadline(time.Now().Add(timeout)) // not every writer has deadlines
+	body := make([]byte, c.length)
+	if _, err := io.ReadFull(c.req.Body, body); err != nil {
+		return bodyFailure(err)
+	}
+	_ = control.SetReadDeadline(time.Time{})
+	c.body = body
+	return nil
+}
+
+func bodyFailure(err error) *failure {
+	if errors.Is(err, os.ErrDeadlineExceeded) {
+		return errTimeout
+	}
+	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
+		return errBodyTooLarge
+	}
+	return errBadBody
+}
+
+func contextFailure(ctx context.Context) *failure {
+	if errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		return errTimeout
+	}
+	return errClientGone
+}
+
+func (c *call) bodyUnread() bool {
+	return c.length != 0 && c.body == nil && (c.upload == nil || !c.upload.consumed.Load())
+}
+
+// beginAnswer comes before any status is written. The rest of an unread body
+// must never be taken for the next request.
+func (c *call) beginAnswer(status int) {
+	c.status = status
+	if c.bodyUnread() && c.req.ProtoMajor == 1 && c.req.RequestURI != "" {
+		c.w.Header().Set("Connection", "close")
+	}
+}
+
+func (c *call) fail(f *failure) {
+	c.failed = f
+	if c.status != 0 {
+		c.cut = true
+		c.w.Header().Set(api.ErrorHeader, f.reason)
+		return
+	}
+	c.beginAnswer(f.status)
+	f.write(c.w, c.id)
+}
+
+// finish ends every call, whoever answered it.
+func (c *call) finish() {
+	c.router.observe(outcome{c.target, c.id, c.status, c.failed, time.Since(c.started), c.cold})
+	if c.bodyUnread() {
+		c.discardBody()
+	}
+	if c.upload != nil {
+		<-c.upload.done
+	}
+	abort := c.cut && c.req.Context().Value(http.ServerContextKey) != nil
+	*c = call{}
+	calls.Put(c)
+	if abort {
+		panic(http.ErrAbortHandler)
+	}
+}
+
+func (c *call) discardBody() {
+	control := c.control()
+	_ = control.EnableFullDuplex()
+	if control.SetReadDeadline(time.Now().Add(linger)) != nil {
+		if c.upload != nil {
+			_ = c.req.Body.Close() // the only other way to end a blocked read
+		}
+		return
+	}
+	_ = control.Flush()
+	if c.upload != nil {
+		<-c.upload.done
+	}
+	_, _ = io.Copy(io.Discard, c.req.Body)
+}
+
+// outcome describes a finished call. Its target is zero if none was found.
+type outcome struct {
+	target    target
+	requestID string
+	status    int
+	failed    *failure
+	duration  time.Duration
+	cold      bool
+}
+
+// observe sees every finished call, once.
+func (r *Router) observe(o outcome) {
+	if log := r.config.Logger; log.IsTrace() || o.failed != nil && log.IsDebug() {
+		reason := ""
+		if o.failed != nil {
+			reason = o.failed.reason
+		}
+		log.Debug("call", "namespace", o.target.id.Namespace, "function", o.target.id.Function, "version", o.target.id.Number,
+			"status", o.status, "reason", reason, "duration", o.duration, "cold", o.cold, "request_id", o.requestID)
+	}
+}

@@ -1,0 +1,126 @@
+package router
+
+import (
+	"context"
+	"errors"
+	"net"
+	"time"
+
+	"github.com/bivyfn/bivy/internal/signing"
+	"github.com/bivyfn/bivy/internal/workerapi"
+)
+
+type dialKind int
+
+const (
+	// plainDial is expected to be admitted, so a call may count on it.
+	plainDial dialKind = iota
+	// waitDial stands in the worker's line for a slot that others hold.
+	waitDial
+	// probeDial tries an instance that could not be reached. No call counts on it.
+	probeDial
+	dialKinds
+)
+
+const (
+	dialTimeout  = 5 * time.Second
+	maxWaitDials = 4 // for each instance
+	// busyPause is how long an instance that said Busy is passed over.
+	busyPause = 50 * time.Millisecond
+	// contentionMemory is how long slots are treated as shared after a Busy.
+	contentionMemory = 5 * time.Second
+	// An instance that cannot be reached rests for a time that doubles between these.
+	minRest, maxRest = 25 * time.Millisecond, 2 * time.Second
+)
+
+// nextDial says how i may be dialled now, if at all.
+func (q *queue) nextDial(i *instance, now time.Time) (dialKind, bool) {
+	switch {
+	case !i.routed() || i.open >= q.concurrency:
+		return 0, false
+	case i.failures > 0:
+		return probeDial, i.dials[probeDial] == 0 && !now.Before(i.restUntil)
+	case i.dials[waitDial] > 0 || now.Before(i.busyUntil):
+		return waitDial, i.dials[waitDial] < maxWaitDials
+	}
+	return plainDial, true
+}
+
+// dialForWaiters fills the oldest instances first. Only when none has room does it stand in line.
+func (q *queue) dialForWaiters(now time.Time) {
+	for _, inLine := range [...]bool{false, true} {
+		for _, i := range q.instances {
+			for q.unserved() > i.dials[waitDial] {
+				kind, ok := q.nextDial(i, now)
+				if !ok || inLine != (kind == waitDial) {
+					break
+				}
+				q.dial(i, kind)
+			}
+		}
+	}
+}
+
+func (q *queue) dial(i *instance, kind dialKind) {
+	i.open++
+	i.dials[kind]++
+	ctx, cancel := context.Background(), func() {}
+	if kind == waitDial {
+		if q.waitDials == nil {
+			q.waitDials, q.endWaitDials = context.WithCancel(ctx)
+		}
+		ctx = q.waitDials
+	} else {
+		ctx, cancel = context.WithTimeout(ctx, dialTimeout)
+	}
+	if kind == plainDial {
+		q.promised++
+	}
+	go func() {
+		defer cancel()
+		token := q.fleet.Signer.Token(signing.Claims{Scope: workerapi.ScopeCall, Subject: i.AllocationID})
+		conn, err := workerapi.DialSlot(ctx, i.Address, workerapi.Preamble{Token: token, Instance: i.ID, Wait: kind == waitDial})
+		q.dialed(i, kind, conn, err)
+	}()
+}
+
+func (q *queue) dialed(i *instance, kind dialKind, conn net.Conn, err error) {
+	now := time.Now()
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	i.dials[kind]--
+	if kind == plainDial {
+		q.promised--
+	}
+	if err != nil {
+		i.open--
+	}
+	switch {
+	case err == nil:
+		i.failures = 0
+		s := &slot{conn: conn, instance: i, openedAt: now}
+		if i.routed() {
+			q.offerSlot(s, now)
+		} else {
+			s.close(now)
+		}
+	case errors.Is(err, context.Canceled):
+	case errors.Is(err, workerapi.ErrBusy) && kind != waitDial:
+		i.failures, i.busyUntil = 0, now.Add(busyPause)
+		// The worker may not yet have seen this router's own close. That is no sign of another router.
+		if now.Sub(i.closedAt) > time.Second {
+			q.contendedUntil = now.Add(contentionMemory)
+		}
+	case errors.Is(err, workerapi.ErrGone):
+		i.gone = true
+		q.fleet.gone.Add(i.ID, struct{}{})
+		i.closeIdle(len(i.idle), now)
+	case i.failures == 0 || kind == probeDial: // dials that fail together count once
+		if i.failures == 0 {
+			q.fleet.Logger.Warn("could not get a slot", "function", i.Version.Function, "instance", i.ID, "error", err)
+		}
+		i.restUntil = now.Add(min(minRest<<min(i.failures, 16), maxRest))
+		i.failures++
+	}
+	q.dispatch(now)
+}

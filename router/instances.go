@@ -1,0 +1,78 @@
+package router
+
+import (
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/bivyfn/bivy/internal/discovery"
+)
+
+// catalogLag is how long the scheduler's word for an instance stands without the catalog's.
+const catalogLag = 30 * time.Second
+
+// instance is what one router knows of an instance. Its queue's lock guards it.
+type instance struct {
+	discovery.Instance             // never changes
+	reporting          atomic.Bool // a ReportStuck is in flight
+
+	listed    bool      // in the catalog
+	offeredAt time.Time // when a Demand reply last named it; zero once the catalog drops it
+	gone      bool      // for good, whatever the catalog or a reply says
+
+	open     int     // connections and dials; at most the version's concurrency
+	idle     []*slot // longest idle first
+	dials    [dialKinds]int
+	closedAt time.Time // when this router last gave a slot back
+
+	busyUntil time.Time
+	failures  int // of dials, in a row
+	restUntil time.Time
+}
+
+func (i *instance) routed() bool { return !i.gone && (i.listed || !i.offeredAt.IsZero()) }
+
+func (q *queue) hasWorkingInstance() bool {
+	return slices.ContainsFunc(q.instances, func(i *instance) bool { return i.routed() && i.failures == 0 })
+}
+
+func (q *queue) instanceFor(found discovery.Instance) *instance {
+	at, exists := slices.BinarySearchFunc(q.instances, found.ID, func(i *instance, id string) int { return strings.Compare(i.ID, id) })
+	if !exists {
+		q.instances = slices.Insert(q.instances, at, &instance{Instance: found, gone: q.fleet.gone.Contains(found.ID)})
+	}
+	return q.instances[at]
+}
+
+// setListed takes the catalog's instances. One that it has never listed stays,
+// because a Demand reply runs ahead of the catalog.
+func (q *queue) setListed(listed []discovery.Instance) {
+	now := time.Now()
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for _, i := range q.instances {
+		if i.listed && !slices.ContainsFunc(listed, func(l discovery.Instance) bool { return l.ID == i.ID }) {
+			i.listed, i.offeredAt = false, time.Time{}
+		}
+	}
+	for _, found := range listed {
+		q.instanceFor(found).listed = true
+	}
+	q.forgetInstances(now)
+	q.dispatch(now)
+}
+
+// forgetInstances drops those that nobody vouches for, once their calls have ended.
+func (q *queue) forgetInstances(now time.Time) {
+	q.instances = slices.DeleteFunc(q.instances, func(i *instance) bool {
+		// One that carries calls needs no other proof, so it outlasts a Consul outage.
+		if now.Sub(i.offeredAt) > catalogLag && (i.open == 0 || i.failures > 0) {
+			i.offeredAt = time.Time{}
+		}
+		if !i.routed() {
+			i.closeIdle(len(i.idle), now)
+		}
+		return !i.listed && i.offeredAt.IsZero() && i.open == 0
+	})
+}

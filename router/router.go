@@ -1,0 +1,184 @@
+// Package router takes HTTP calls to functions: it matches a route, resolves its
+// reference to a version, waits for a slot in an instance, and proxies the call.
+package router
+
+import (
+	"context"
+	"errors"
+	"net"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/bivyfn/bivy/api"
+	"github.com/bivyfn/bivy/internal/discovery"
+	"github.com/bivyfn/bivy/internal/signing"
+	"github.com/bivyfn/bivy/internal/store"
+)
+
+// Scheduler is what a router asks of the scheduler. Warm calls never use it.
+type Scheduler interface {
+	// Demand reports calls that have no slot, and returns the version's instances.
+	Demand(ctx context.Context, d discovery.Demand) ([]discovery.Instance, error)
+	// ReportStuck says that an instance let a call time out.
+	ReportStuck(ctx context.Context, instanceID string) error
+}
+
+// Config is what a Router needs.
+type Config struct {
+	// ID is the one under which the router is announced in the catalog.
+	ID        string
+	Mirror    *store.Mirror
+	Catalog   *discovery.Catalog
+	Signer    *signing.Signer
+	Scheduler Scheduler
+	Logger    hclog.Logger
+}
+
+// Router serves routes and direct calls. Any number may run at once.
+type Router struct {
+	config      Config
+	routes      *routeTable
+	resolver    *resolver
+	fleet       *fleet
+	unsubscribe func()
+
+	// stopping ends upgraded connections, which have no end of their own.
+	stopping context.Context
+	stop     context.CancelFunc
+}
+
+// New returns a Router that follows the mirror from now until Run returns.
+func New(config Config) *Router {
+	r := newRouter(config, config.Mirror.Package)
+	r.unsubscribe = config.Mirror.Subscribe(r.apply)
+	return r
+}
+
+func newRouter(config Config, packages func(namespace, name string) *api.Package) *Router {
+	if config.Logger == nil {
+		config.Logger = hclog.NewNullLogger()
+	}
+	r := &Router{
+		config:   config,
+		routes:   newRouteTable(routeShards),
+		resolver: newResolver(packages),
+		fleet:    newFleet(config),
+	}
+	r.stopping, r.stop = context.WithCancel(context.Background())
+	return r
+}
+
+// apply runs inside the mirror's callback, so a call that starts after
+// Mirror.WaitFor has returned sees the change.
+func (r *Router) apply(events []store.Event) {
+	var routes []routeChange
+	for _, event := range events {
+		switch event.Key.Kind {
+		case api.KindFunction:
+			before, _ := event.Old.(*api.Function)
+			after, _ := event.New.(*api.Function)
+			r.resolver.set(event.Key, after)
+			if before != nil {
+				r.fleet.requeue(before, r.resolver.current)
+			}
+		case api.KindRoute:
+			before, _ := event.Old.(*api.Route)
+			after, _ := event.New.(*api.Route)
+			routes = append(routes, routeChange{before, after})
+		}
+	}
+	r.routes.update(routes)
+}
+
+// Run follows the catalog and drops unused state, until ctx ends.
+func (r *Router) Run(ctx context.Context) error {
+	defer r.stop()
+	defer r.unsubscribe()
+	group, running := errgroup.WithContext(ctx)
+	group.Go(func() error { return r.config.Catalog.WatchInstances(running, r.fleet.setCatalog) })
+	group.Go(func() error {
+		return r.config.Catalog.WatchPeers(running, discovery.RouterService, func(peers []discovery.Peer) {
+			r.fleet.shared.Store(slices.ContainsFunc(peers, func(p discovery.Peer) bool { return p.ID != r.config.ID }))
+		})
+	})
+	group.Go(func() error {
+		ticker := time.NewTicker(sweepInterval)
+		defer ticker.Stop()
+		for {
+			select {
+			case now := <-ticker.C:
+				r.fleet.sweep(now)
+			case <-running.Done():
+				return nil
+			}
+		}
+	})
+	if err := group.Wait(); ctx.Err() == nil {
+		return err
+	}
+	return nil
+}
+
+// Serve answers routes on l, and closes it. When ctx ends it finishes the calls
+// in flight, each within its function's timeouts, and then returns nil.
+func (r *Router) Serve(ctx context.Context, l net.Listener) error {
+	// Until the routes are loaded, every answer would be a false 404.
+	if err := r.config.Mirror.WaitFor(ctx, 0); err != nil {
+		if ctx.Err() != nil {
+			return l.Close()
+		}
+		return errors.Join(err, l.Close())
+	}
+	return r.serve(ctx, l)
+}
+
+func (r *Router) serve(ctx context.Context, l net.Listener) error {
+	server := &http.Server{
+		Handler:           http.HandlerFunc(r.serveRoute),
+		ReadHeaderTimeout: 30 * time.Second,
+		IdleTimeout:       2 * time.Minute,
+		MaxHeaderBytes:    maxHeadSize,
+		ErrorLog:          r.config.Logger.StandardLogger(&hclog.StandardLoggerOptions{ForceLevel: hclog.Warn}),
+	}
+	ended := make(chan error, 1)
+	go func() { ended <- server.Serve(l) }()
+	select {
+	case err := <-ended:
+		return errors.Join(err, server.Close())
+	case <-ctx.Done():
+		err := server.Shutdown(context.WithoutCancel(ctx))
+		<-ended
+		return err
+	}
+}
+
+func (r *Router) serveRoute(w http.ResponseWriter, req *http.Request) {
+	c := newCall(r, w, req)
+	defer c.finish()
+	found := r.routes.match(req.Method, hostName(req.Host), matchPath(req.URL))
+	switch {
+	case found.route != nil:
+		c.route, c.params = found.route, found.params
+		c.run(found.route.namespace, &found.route.spec.Function)
+	case found.allow != "":
+		w.Header().Set("Allow", found.allow)
+		c.fail(errMethod)
+	default:
+		c.fail(errNoRoute)
+	}
+}
+
+// Call sends req to a function that need have no route. It trusts req's
+// X-Fission-* headers, except those that identify the function.
+//
+// A reply that is cut short panics with http.ErrAbortHandler if req's context is
+// an http.Server's. Otherwise api.ErrorHeader is set in w.Header() on return.
+func (r *Router) Call(w http.ResponseWriter, req *http.Request, namespace string, ref api.FunctionReference) {
+	c := newCall(r, w, req)
+	defer c.finish()
+	c.run(namespace, &ref)
+}

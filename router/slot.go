@@ -1,0 +1,127 @@
+package router
+
+import (
+	"errors"
+	"net"
+	"slices"
+	"syscall"
+	"time"
+)
+
+const (
+	// An open connection keeps its slot from other routers and its instance from
+	// going idle, so it is closed after this long without a call.
+	soleIdle, sharedIdle = time.Second, 10 * time.Millisecond
+	// sharedAge makes a busy router go to the back of the worker's line now and then.
+	sharedAge = 250 * time.Millisecond
+	// trustedIdle is how long after its last use a connection is taken to be open.
+	trustedIdle = time.Millisecond
+)
+
+// slot is a connection to an instance, which carries one call at a time.
+type slot struct {
+	conn     net.Conn
+	instance *instance
+	openedAt time.Time
+	freedAt  time.Time
+}
+
+// close needs the queue's lock.
+func (s *slot) close(now time.Time) {
+	_ = s.conn.Close() // it may have been closed already, to interrupt a call
+	s.instance.open--
+	s.instance.closedAt = now
+}
+
+// usable finds a connection that died while idle, before a call is written to
+// it and can no longer be repeated.
+func (s *slot) usable(now time.Time) bool {
+	conn, ok := s.conn.(syscall.Conn)
+	if !ok || now.Sub(s.freedAt) < trustedIdle {
+		return true
+	}
+	raw, err := conn.SyscallConn()
+	if err != nil {
+		return false
+	}
+	var peeked error
+	err = raw.Control(func(fd uintptr) {
+		var b [1]byte
+		_, _, peeked = syscall.Recvfrom(int(fd), b[:], syscall.MSG_PEEK|syscall.MSG_DONTWAIT)
+	})
+	return err == nil && errors.Is(peeked, syscall.EAGAIN)
+}
+
+func (q *queue) sharing(now time.Time) bool {
+	return q.fleet.shared.Load() || now.Before(q.contendedUntil)
+}
+
+func (q *queue) idleLimit(now time.Time) time.Duration {
+	if q.sharing(now) {
+		return sharedIdle
+	}
+	return soleIdle
+}
+
+// takeIdle returns the most recently used slot of the oldest instance that has one, or nil.
+func (q *queue) takeIdle(now time.Time) *slot {
+	for at, i := range q.instances {
+		if last := len(i.idle) - 1; last >= 0 {
+			s := i.idle[last]
+			i.idle = slices.Delete(i.idle, last, last+1)
+			q.widenOldest(q.instances[:at], now)
+			return s
+		}
+	}
+	return nil
+}
+
+// widenOldest opens a slot for later calls in the first instance with room, so
+// that calls drift to the oldest instances and the newest can be stopped.
+func (q *queue) widenOldest(older []*instance, now time.Time) {
+	for _, i := range older {
+		if kind, ok := q.nextDial(i, now); ok && kind != waitDial {
+			if i.dials[kind] == 0 {
+				q.dial(i, kind)
+			}
+			return
+		}
+	}
+}
+
+func (q *queue) keepIdle(s *slot, now time.Time) {
+	s.instance.idle = append(s.instance.idle, s)
+	if q.idleTimer == nil {
+		q.idleTimer = time.AfterFunc(q.idleLimit(now), q.expireIdle)
+	}
+}
+
+func (q *queue) expireIdle() {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	now := time.Now()
+	limit := q.idleLimit(now)
+	next, left := limit, false
+	for _, i := range q.instances {
+		expired := 0
+		for expired < len(i.idle) && now.Sub(i.idle[expired].freedAt) >= limit {
+			expired++
+		}
+		if i.closeIdle(expired, now); len(i.idle) > 0 {
+			next, left = min(next, limit-now.Sub(i.idle[0].freedAt)), true
+		}
+	}
+	if left {
+		q.idleTimer.Reset(next)
+	} else {
+		q.idleTimer = nil
+	}
+}
+
+// closeIdle closes the n slots that have been idle longest.
+func (i *instance) closeIdle(n int, now time.Time) {
+	for _, s := range i.idle[:n] {
+		s.close(now)
+	}
+	i.idle = slices.Delete(i.idle, 0, n)
+}

@@ -1,0 +1,74 @@
+package router
+
+import (
+	"context"
+	"io"
+	"net/http"
+	"strings"
+	"time"
+
+	"golang.org/x/net/http/httpguts"
+)
+
+// upgradeProtocol is what the caller asks to switch to, or "". HTTP/2 is never
+// passed on: requests inside it would escape the rules on paths and headers.
+func (c *call) upgradeProtocol() string {
+	if c.length != 0 || !httpguts.HeaderValuesContainsToken(c.req.Header["Connection"], "upgrade") {
+		return ""
+	}
+	protocol := c.req.Header.Get("Upgrade")
+	if lower := strings.ToLower(protocol); strings.Contains(lower, "h2") || strings.Contains(lower, "http/") {
+		return ""
+	}
+	return protocol
+}
+
+// tunnel joins the caller to the function after a 101. It holds the slot, free
+// of the function's timeout, until either side closes or the router stops.
+func (x *exchange) tunnel() *failure {
+	if x.protocol == "" {
+		return errBadReply
+	}
+	header := http.Header{"Connection": {"Upgrade"}}
+	x.copyHeaders(header)
+	for _, f := range x.reply.fields {
+		if f.name == "Upgrade" {
+			header.Add(f.name, f.value)
+		}
+	}
+	caller, buffered, err := x.control().Hijack()
+	if err != nil {
+		return errBadReply
+	}
+	x.status = http.StatusSwitchingProtocols
+	x.unwatch()
+	function := x.slot.conn
+	closeBoth := func() {
+		_ = caller.Close()
+		_ = function.Close()
+	}
+	defer closeBoth()
+	defer context.AfterFunc(x.router.stopping, closeBoth)()
+
+	// From here on any error just ends the tunnel, which both sides see.
+	_ = function.SetDeadline(time.Time{})
+	_, _ = buffered.WriteString("HTTP/1.1 101 Switching Protocols\r\n")
+	_ = header.Write(buffered)
+	_, _ = buffered.WriteString("\r\n")
+	_ = buffered.Flush()
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		_, _ = io.Copy(function, buffered.Reader)
+		// The function gets a moment for its last words.
+		if half, ok := function.(interface{ CloseWrite() error }); ok {
+			_ = half.CloseWrite()
+		}
+		_ = function.SetReadDeadline(time.Now().Add(linger))
+		_ = caller.SetWriteDeadline(time.Now().Add(linger))
+	}()
+	_, _ = io.Copy(caller, x.in)
+	closeBoth()
+	<-done
+	return nil
+}
