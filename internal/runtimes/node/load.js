@@ -19,6 +19,7 @@ let root = "";
 // A package with no package.json must not inherit "type" from a folder above
 // it, such as the project that holds the data folder of `bivy dev`.
 const loadScript = require.extensions[".js"];
+/** @type {(module: Module, file: string) => unknown} */
 require.extensions[".js"] = (module, file) => {
   if (path.extname(file) !== ".js" || !lacksManifest(file)) return loadScript(module, file);
   return /** @type {any} */ (module)._compile(fs.readFileSync(file, "utf8"), file);
