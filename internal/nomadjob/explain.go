@@ -1,0 +1,127 @@
+package nomadjob
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	nomad "github.com/hashicorp/nomad/api"
+)
+
+// Blockage says why Nomad cannot place a job. The zero value means that nothing is known to.
+type Blockage struct {
+	Reason string
+	// Exhausted is set when a node would do if it had room.
+	Exhausted bool
+}
+
+// Blockage explains the newest failure to place a job. Ask only while the job has no allocation.
+func (c Client) Blockage(ctx context.Context, job Ref) (Blockage, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	evaluations, _, err := c.Nomad.Jobs().Evaluations(job.ID, job.query(ctx))
+	if err != nil {
+		return Blockage{}, fmt.Errorf("reading the evaluations of Nomad job %q: %w", job.ID, err)
+	}
+	for _, evaluation := range evaluations { // newest first
+		for _, metric := range evaluation.FailedTGAllocs {
+			return explainPlacement(metric), nil
+		}
+	}
+	return Blockage{}, nil
+}
+
+func explainPlacement(m *nomad.AllocationMetric) Blockage {
+	var reasons []string
+	if m.NodesEvaluated == 0 {
+		reasons = append(reasons, "no node is ready in the job's datacenters and node pool")
+	}
+	count := func(format string, nodes map[string]int) {
+		for _, name := range slices.Sorted(maps.Keys(nodes)) {
+			reasons = append(reasons, fmt.Sprintf(format, name, nodes[name]))
+		}
+	}
+	count("constraint %q excludes %d node(s)", m.ConstraintFiltered)
+	count("%s is exhausted on %d node(s)", m.DimensionExhausted)
+	for _, quota := range m.QuotaExhausted {
+		reasons = append(reasons, "quota reached: "+quota)
+	}
+	if len(reasons) == 0 {
+		reasons = append(reasons, fmt.Sprintf("none of %d node(s) fits", m.NodesEvaluated))
+	}
+	return Blockage{
+		Reason:    "Nomad cannot place an allocation: " + strings.Join(reasons, "; "),
+		Exhausted: m.NodesExhausted > 0 || len(m.QuotaExhausted) > 0,
+	}
+}
+
+// ExplainEnd says why an allocation ended, with the end of its standard error.
+// Call it before Purge, after which the logs may be gone.
+func (c Client) ExplainEnd(ctx context.Context, a *nomad.AllocationListStub) string {
+	text := explainEvents(a)
+	if a.ClientStatus == nomad.AllocClientStatusLost {
+		return text
+	}
+	for _, task := range slices.Sorted(maps.Keys(a.TaskStates)) {
+		if tail := c.stderrTail(ctx, a, task); tail != "" {
+			text += "\n" + tail
+		}
+	}
+	return text
+}
+
+func explainEvents(a *nomad.AllocationListStub) string {
+	var reasons []string
+	for _, task := range slices.Sorted(maps.Keys(a.TaskStates)) {
+		for _, event := range a.TaskStates[task].Events {
+			if reason := explainEvent(event); reason != "" && !slices.Contains(reasons, reason) {
+				reasons = append(reasons, reason)
+			}
+		}
+	}
+	if len(reasons) == 0 && a.ClientDescription != "" {
+		reasons = append(reasons, a.ClientDescription)
+	}
+	if len(reasons) == 0 {
+		reasons = append(reasons, "Nomad reports it as "+a.ClientStatus)
+	}
+	return fmt.Sprintf("allocation %.8s ended: %s", a.ID, strings.Join(reasons, "; "))
+}
+
+func explainEvent(e *nomad.TaskEvent) string {
+	switch e.Type {
+	case nomad.TaskTerminated:
+		switch {
+		case e.Details["oom_killed"] == "true":
+			return "it ran out of memory"
+		case e.Signal != 0:
+			return fmt.Sprintf("it was killed by signal %d", e.Signal)
+		}
+		return fmt.Sprintf("it exited with status %d", e.ExitCode)
+	case nomad.TaskDriverFailure, nomad.TaskSetupFailure, nomad.TaskFailedValidation, nomad.TaskArtifactDownloadFailed, "Task hook failed":
+		return e.Type + ": " + e.DisplayMessage
+	}
+	return ""
+}
+
+// stderrTail is best effort: a task that never started has no log.
+func (c Client) stderrTail(ctx context.Context, a *nomad.AllocationListStub, task string) string {
+	const size = 1500
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	defer cancel()
+	query := Ref{Namespace: a.Namespace}.query(ctx)
+	query.Params = map[string]string{"task": task, "type": "stderr", "origin": "end", "offset": strconv.Itoa(size), "plain": "true"}
+	// Unlike AllocFS, this goes through the agent that we were given, and dials no node.
+	body, err := c.Nomad.Raw().Response("/v1/client/fs/logs/"+a.ID, query)
+	if err != nil {
+		return ""
+	}
+	defer func() { _ = body.Close() }()
+	data, _ := io.ReadAll(io.LimitReader(body, size))
+	return strings.TrimSpace(strings.ToValidUTF8(string(data), ""))
+}

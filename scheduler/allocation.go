@@ -1,0 +1,183 @@
+package scheduler
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	nomad "github.com/hashicorp/nomad/api"
+
+	"github.com/bivyfn/bivy/api"
+	"github.com/bivyfn/bivy/internal/nomadjob"
+	"github.com/bivyfn/bivy/internal/workerapi"
+	"github.com/bivyfn/bivy/jobspecs"
+)
+
+// allocation is one dispatched job and its one Nomad allocation. If that ends,
+// the job is purged and another dispatched, whatever Nomad would reschedule.
+type allocation struct {
+	job    nomadjob.Ref
+	pool   *pool
+	digest string
+	custom bool
+	// ctx ends when the allocation is dropped.
+	ctx    context.Context
+	cancel context.CancelFunc
+
+	// worker is set once, just before placed is closed.
+	worker   workerapi.Client
+	placed   chan struct{}
+	blockage nomadjob.Blockage
+	// The times when we learnt of the job, saw it running, and first heard from its worker.
+	trackedAt, runningAt, startedAt time.Time
+	// suspect is set from a failed request until the worker's next report.
+	suspect bool
+	spent   bool
+
+	instances   map[string]*instance
+	lastRemoval time.Time
+	unmeasured  int
+	memoryUsed  int64
+
+	dropped  bool
+	purgedAt time.Time
+}
+
+func (a *allocation) outdated() bool { return a.pool.job == nil || a.digest != a.pool.digest }
+
+// room is how many more functions the allocation can take now.
+func (a *allocation) room() int {
+	if a.startedAt.IsZero() || a.suspect || a.spent || a.outdated() {
+		return 0
+	}
+	o := a.pool.vacancy()
+	o.instances, o.unmeasured, o.used = len(a.instances), a.unmeasured, a.memoryUsed
+	return o.room()
+}
+
+// track starts following a dispatched job.
+func (s *Scheduler) track(p *pool, job nomadjob.Ref, meta map[string]string, now time.Time) *allocation {
+	a := &allocation{
+		job: job, pool: p, digest: meta[jobspecs.MetaDigest], custom: meta[metaCustom] == "true", trackedAt: now,
+		placed: make(chan struct{}), instances: map[string]*instance{},
+	}
+	a.ctx, a.cancel = context.WithCancel(s.ctx)
+	s.allocations[job] = a
+	p.allocations = append(p.allocations, a)
+	s.spawn(func(context.Context) { s.attend(a.ctx, a) })
+	s.syncAllocation(a, now)
+	return a
+}
+
+// allocationsListed follows Nomad. It takes the mutex itself.
+func (s *Scheduler) allocationsListed(list []*nomad.AllocationListStub) {
+	listed := make(map[nomadjob.Ref][]*nomad.AllocationListStub, len(list))
+	for _, stub := range list {
+		job := nomadjob.Ref{Namespace: stub.Namespace, ID: stub.JobID}
+		listed[job] = append(listed[job], stub)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.listed = listed
+	now := time.Now()
+	for _, a := range s.allocations {
+		s.syncAllocation(a, now)
+	}
+}
+
+func (s *Scheduler) syncAllocation(a *allocation, now time.Time) {
+	stubs := s.listed[a.job]
+	if a.dropped || a.worker.AllocationID == "" && len(stubs) == 0 {
+		return
+	}
+	if a.worker.AllocationID == "" {
+		stub := stubs[max(0, slices.IndexFunc(stubs, func(stub *nomad.AllocationListStub) bool { return !nomadjob.Ended(stub) }))]
+		a.worker = workerapi.Client{
+			Address: nomadjob.Address(stub, jobspecs.PortLabel), AllocationID: stub.ID,
+			Term: s.term.Number, Signer: s.config.Signer,
+		}
+		a.blockage = nomadjob.Blockage{}
+		close(a.placed)
+	}
+	i := slices.IndexFunc(stubs, func(stub *nomad.AllocationListStub) bool { return stub.ID == a.worker.AllocationID })
+	switch {
+	case i < 0:
+		s.allocationLost(a, fmt.Sprintf("Nomad stopped allocation %.8s", a.worker.AllocationID), now)
+	case nomadjob.Ended(stubs[i]):
+		s.allocationEnded(a, stubs[i], now)
+	case stubs[i].ClientStatus == nomad.AllocClientStatusRunning && a.runningAt.IsZero():
+		a.runningAt = now
+	}
+}
+
+// allocationEnded drops an allocation at once, and records the cause when Nomad has given it.
+func (s *Scheduler) allocationEnded(a *allocation, stub *nomad.AllocationListStub, now time.Time) {
+	var victims []*version
+	for _, inst := range a.instances {
+		victims = append(victims, inst.version)
+	}
+	// One that was dead when we adopted it says nothing about whether allocations start now.
+	p, neverStarted := a.pool, a.startedAt.IsZero() && s.acting
+	if neverStarted {
+		p.dispatching++ // holds its place, so that no replacement starts before the backoff does
+	}
+	s.drop(a, fmt.Sprintf("allocation %.8s is %s", stub.ID, stub.ClientStatus), now)
+	s.spawn(func(ctx context.Context) {
+		var cause string
+		if neverStarted || len(victims) > 0 {
+			cause = s.jobs.ExplainEnd(ctx, stub)
+		}
+		s.locked(func() {
+			if neverStarted {
+				p.dispatching--
+				s.startFailed(p, a.digest, cause, time.Now())
+			}
+			for _, v := range victims {
+				s.noteError(v, fmt.Sprintf("an instance of version %d ended: %s", v.id.Number, cause), now)
+			}
+		})
+		s.purge(ctx, a)
+	})
+}
+
+// allocationLost gives up on an allocation that we did not ask to stop.
+func (s *Scheduler) allocationLost(a *allocation, cause string, now time.Time) {
+	if a.startedAt.IsZero() && s.acting {
+		s.startFailed(a.pool, a.digest, cause, now)
+	}
+	s.drop(a, cause, now)
+	s.spawn(func(ctx context.Context) { s.purge(ctx, a) })
+}
+
+// stopAllocation stops one that holds no instance.
+func (s *Scheduler) stopAllocation(a *allocation, now time.Time) {
+	s.drop(a, "", now)
+	s.spawn(func(ctx context.Context) { s.purge(ctx, a) })
+}
+
+// drop takes an allocation out of its pool. It stays in s.allocations for a
+// while, so that an older list of jobs cannot bring it back.
+func (s *Scheduler) drop(a *allocation, cause string, now time.Time) {
+	a.dropped = true
+	a.cancel()
+	a.pool.allocations = slices.DeleteFunc(a.pool.allocations, func(other *allocation) bool { return other == a })
+	for _, inst := range a.instances {
+		s.instanceLost(inst, cause, now)
+	}
+}
+
+func (s *Scheduler) purge(ctx context.Context, a *allocation) {
+	select {
+	case <-s.adopted:
+	case <-ctx.Done():
+		return
+	}
+	s.retry(ctx, "purging a job", func(ctx context.Context) error {
+		if !s.term.Confirmed() {
+			return api.Errorf(api.ErrorUnavailable, "out of touch with Consul")
+		}
+		return s.jobs.Purge(ctx, a.job)
+	})
+	s.locked(func() { a.purgedAt = time.Now() })
+}

@@ -1,0 +1,265 @@
+package scheduler
+
+import (
+	"context"
+	"slices"
+	"strconv"
+	"time"
+
+	nomad "github.com/hashicorp/nomad/api"
+
+	"github.com/bivyfn/bivy/api"
+	"github.com/bivyfn/bivy/internal/nomadjob"
+	"github.com/bivyfn/bivy/jobspecs"
+)
+
+// surplusLife is how long spare allocations are kept, in case the burst that started them returns.
+const surplusLife = 10 * time.Second
+
+// metaCustom tells a later leader what kind of runtime a job has, even if its environment has changed since.
+const metaCustom = "bivy_custom_runtime"
+
+// pool is an environment's runtime job and allocations.
+type pool struct {
+	key api.Key
+	// env is nil once the pool should go.
+	env *api.Environment
+	// users counts functions, for a built-in environment has a pool only while it has any.
+	users int
+	// job is nil if env cannot be made into one.
+	job    *nomad.Job
+	digest string
+
+	// inNomad is whether the job may exist there, and registered is the digest that it is known to have.
+	inNomad    bool
+	registered string
+	writing    bool
+
+	allocations []*allocation // oldest first
+	dispatching int
+	queue       loadQueue
+	footprint   int64
+
+	// failure is the latest of failures in a row to start an allocation.
+	failure  string
+	failures int
+	failedAt time.Time
+	retryAt  time.Time
+
+	refillAt, surplusSince   time.Time
+	lastPlaced, lastEviction time.Time
+}
+
+func (s *Scheduler) pool(key api.Key) *pool {
+	p := s.pools[key]
+	if p == nil {
+		p = &pool{key: key}
+		s.pools[key] = p
+	}
+	return p
+}
+
+func (p *pool) ref() nomadjob.Ref {
+	return nomadjob.Ref{Namespace: p.key.Namespace, ID: jobspecs.RuntimeJobID(p.key.Name)}
+}
+
+func (p *pool) exclusive() bool { return p.env.Spec.FunctionsPerAllocation == 1 }
+
+// reserve is how many places should be free.
+func (p *pool) reserve() int {
+	if p.env.Spec.FunctionsPerAllocation == api.Infinite {
+		return min(*p.env.Spec.PoolSize, 1)
+	}
+	return *p.env.Spec.PoolSize
+}
+
+func (p *pool) vacancy() occupancy {
+	return occupancy{
+		capacity:  p.env.Spec.FunctionsPerAllocation,
+		limit:     int64(p.env.Spec.Resources.Memory) * mebibyte,
+		footprint: p.footprint,
+	}
+}
+
+func (p *pool) placesPerAllocation() int { return p.vacancy().room() }
+
+func (p *pool) supply() supply {
+	s := supply{
+		needed: p.reserve() + p.queue.waiting, starting: p.dispatching,
+		perAllocation: p.placesPerAllocation(), failing: p.failures > 0,
+	}
+	for _, a := range p.allocations {
+		if a.startedAt.IsZero() && !a.outdated() {
+			s.starting++
+		}
+		s.free += a.room()
+	}
+	return s
+}
+
+func (s *Scheduler) countUser(key api.Key, delta int, now time.Time) {
+	p := s.pool(key)
+	if p.users += delta; p.users == 0 || p.users == 1 && delta > 0 {
+		s.syncEnvironment(p, now)
+	}
+}
+
+// syncEnvironment takes in a change to an environment, or to whether it is used.
+func (s *Scheduler) syncEnvironment(p *pool, now time.Time) {
+	env := s.config.Mirror.Environment(p.key.Namespace, p.key.Name)
+	if env != nil && env.Metadata.UID == "" && p.users == 0 {
+		env = nil // built in, and unused
+	}
+	was, oldDigest := p.env, p.digest
+	p.env, p.job, p.digest = env, nil, ""
+	var err error
+	if env != nil {
+		if p.job, err = jobspecs.RuntimeJob(env, s.config.Platform); err == nil {
+			p.digest = p.job.Meta[jobspecs.MetaDigest]
+			p.job.Meta[metaCustom] = strconv.FormatBool(env.Spec.Language == "")
+		}
+	}
+	if p.digest == oldDigest && (was == nil) == (env == nil) && err == nil {
+		return
+	}
+	p.failure, p.failures, p.retryAt = "", 0, time.Time{}
+	if err != nil {
+		p.job, p.failure = nil, err.Error()
+	}
+	if env != nil {
+		p.footprint = firstFootprint(env.Spec.Language)
+	}
+	for _, v := range s.versions {
+		if v.id.Namespace == p.key.Namespace && v.def != nil && v.def.Environment == p.key.Name {
+			v.retryAt = time.Time{} // the change may be what the code was missing
+			s.ticking[v] = struct{}{}
+		}
+	}
+	s.reconcilePool(p, now)
+}
+
+// reconcilePool brings a pool's job and allocations in line with its environment and its waiting loads.
+func (s *Scheduler) reconcilePool(p *pool, now time.Time) {
+	if !s.acting || s.pools[p.key] != p {
+		return
+	}
+	if p.env != nil {
+		s.place(p, now)
+		s.grow(p, now)
+	}
+	if !s.mayStop() {
+		return
+	}
+	for i := len(p.allocations) - 1; i >= 0; i-- {
+		if a := p.allocations[i]; len(a.instances) == 0 && (a.spent || a.outdated()) {
+			s.stopAllocation(a, now)
+		}
+	}
+	if p.env == nil {
+		s.dissolve(p, now)
+		return
+	}
+	s.shrink(p, now)
+	s.evict(p, now)
+}
+
+func (s *Scheduler) grow(p *pool, now time.Time) {
+	if p.job == nil || p.writing || now.Before(p.retryAt) {
+		return
+	}
+	if p.registered != p.digest {
+		s.register(p)
+		return
+	}
+	if p.queue.waiting == 0 && now.Before(p.refillAt) {
+		return
+	}
+	p.refillAt = time.Time{}
+	for range p.supply().toStart() {
+		s.dispatch(p)
+	}
+}
+
+func (s *Scheduler) shrink(p *pool, now time.Time) {
+	have := p.supply()
+	excess := have.excess()
+	var surplus []*allocation
+	for _, a := range slices.Backward(p.allocations) {
+		places := a.room()
+		if a.startedAt.IsZero() {
+			places = have.perAllocation
+		}
+		if len(a.instances) == 0 && places > 0 && places <= excess {
+			excess -= places
+			surplus = append(surplus, a)
+		}
+	}
+	switch {
+	case len(surplus) == 0:
+		p.surplusSince = time.Time{}
+	case p.surplusSince.IsZero():
+		p.surplusSince = now
+	case now.Sub(p.surplusSince) >= surplusLife:
+		p.surplusSince = time.Time{}
+		for _, a := range surplus {
+			s.stopAllocation(a, now)
+		}
+	}
+}
+
+func (s *Scheduler) register(p *pool) {
+	p.writing, p.inNomad = true, true
+	job, digest := p.job, p.digest
+	s.spawn(func(ctx context.Context) {
+		err := s.jobs.Register(ctx, p.key.Namespace, job)
+		s.locked(func() {
+			now := time.Now()
+			if p.writing, p.registered = false, digest; err != nil {
+				p.registered = ""
+				s.startFailed(p, digest, err.Error(), now)
+			} else if p.env != nil && p.supply().excess() >= 0 {
+				p.failure, p.failures = "", 0 // no allocation will start to prove it
+			}
+			s.reconcilePool(p, now)
+		})
+	})
+}
+
+func (s *Scheduler) dispatch(p *pool) {
+	p.dispatching++
+	digest, meta := p.digest, p.job.Meta
+	s.spawn(func(ctx context.Context) {
+		job, err := s.jobs.Dispatch(ctx, p.ref(), nil, nil)
+		s.locked(func() {
+			now := time.Now()
+			if p.dispatching--; err != nil {
+				p.registered = "" // someone may have stopped or purged the job
+				s.startFailed(p, digest, err.Error(), now)
+			} else if s.allocations[job] == nil {
+				s.track(p, job, meta, now)
+			}
+		})
+	})
+}
+
+// dissolve removes the job of a pool that is no longer wanted, after its last allocation.
+func (s *Scheduler) dissolve(p *pool, now time.Time) {
+	if len(p.allocations) > 0 || p.dispatching > 0 || p.writing || now.Before(p.retryAt) {
+		return
+	}
+	if !p.inNomad {
+		if p.users == 0 && p.queue.waiting == 0 {
+			delete(s.pools, p.key)
+		}
+		return
+	}
+	p.writing, p.registered = true, ""
+	s.spawn(func(ctx context.Context) {
+		err := s.jobs.Purge(ctx, p.ref())
+		s.locked(func() {
+			if p.writing, p.inNomad = false, err != nil; err != nil {
+				s.startFailed(p, "", err.Error(), time.Now())
+			}
+		})
+	})
+}

@@ -1,0 +1,73 @@
+package scheduler
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/bivyfn/bivy/api"
+)
+
+// backlog is one router's latest count of calls that have no slot.
+type backlog struct {
+	waiting int
+	known   []string
+	expires time.Time
+}
+
+// unserved counts the waiting calls that are left once the routers have tried
+// the ready instances that they do not know yet.
+func unserved(backlogs map[string]backlog, ready []string, concurrency int, now time.Time) int {
+	total := 0
+	taken := make([]int, len(ready))
+	// In a fixed order, so that the same counts always give the same answer.
+	for _, router := range slices.Sorted(maps.Keys(backlogs)) {
+		b := backlogs[router]
+		if !now.Before(b.expires) {
+			continue
+		}
+		for i := 0; i < len(ready) && b.waiting > 0; i++ {
+			if !slices.Contains(b.known, ready[i]) {
+				share := min(b.waiting, concurrency-taken[i])
+				taken[i] += share
+				b.waiting -= share
+			}
+		}
+		total += b.waiting
+	}
+	return total
+}
+
+// census is what decides how many more instances a version needs.
+type census struct {
+	scaling api.Scaling
+	// floor is how many instances must exist even without calls.
+	floor int
+	// current and outdated count the ready instances. Each outdated one needs a replacement.
+	current, outdated int
+	loading           int
+	unserved          int
+	// proven is false for code that has not loaded yet, or failed last time.
+	proven bool
+}
+
+func (c census) loadsNeeded() int {
+	target := c.current + c.outdated + ceilDiv(c.unserved, c.scaling.Concurrency)
+	target = min(max(target, c.floor), c.scaling.Max)
+	loads := target - c.current - c.loading
+	if !c.proven {
+		// Broken code may use up one allocation at a time, never the pool.
+		loads = min(loads, 1-c.loading)
+	}
+	return max(loads, 0)
+}
+
+// retryDelay doubles from first with each failure in a row, up to half a minute.
+func retryDelay(first time.Duration, failures int) time.Duration {
+	if failures < 1 {
+		return 0
+	}
+	return min(first<<min(failures-1, 16), 30*time.Second)
+}
+
+func ceilDiv(a, b int) int { return (a + b - 1) / b }
