@@ -1,0 +1,189 @@
+// Package apiserver serves Bivy's HTTP API. It keeps no state of its own.
+package apiserver
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"net/http"
+
+	"github.com/hashicorp/go-hclog"
+	"github.com/julienschmidt/httprouter"
+
+	"github.com/bivyfn/bivy/api"
+	"github.com/bivyfn/bivy/internal/archive"
+	"github.com/bivyfn/bivy/internal/jsonhttp"
+	"github.com/bivyfn/bivy/internal/store"
+)
+
+// Scheduler is the leading scheduler, wherever it runs.
+type Scheduler interface {
+	Await(ctx context.Context, function api.Key, revision uint64) error
+	Pools(ctx context.Context, namespace string) ([]api.Pool, error)
+	Activity(ctx context.Context, function api.Key) (api.FunctionActivity, error)
+}
+
+// Caller sends a request to a function, as a route would.
+type Caller interface {
+	Call(w http.ResponseWriter, r *http.Request, namespace string, ref api.FunctionReference)
+}
+
+// Cluster answers for the other servers and for Nomad.
+type Cluster interface {
+	// Sync returns once every server has seen a revision.
+	Sync(ctx context.Context, revision uint64) error
+	// Routers lists the routers' public URLs.
+	Routers(ctx context.Context) ([]string, error)
+	// CheckNamespace fails if Nomad has no such namespace.
+	CheckNamespace(ctx context.Context, namespace string) error
+}
+
+// Config is what the API needs.
+type Config struct {
+	Store     *store.Store
+	Mirror    *store.Mirror
+	Archives  archive.Storage
+	Scheduler Scheduler
+	Caller    Caller
+	Cluster   Cluster
+	// TempDir holds archives while they are checked.
+	TempDir string
+	// AllowedHosts are the names, besides localhost and IP addresses, by which the API is reached.
+	AllowedHosts []string
+	// FetchAllow says where users' archive URLs may lead.
+	FetchAllow *FetchPolicy
+	Logger     hclog.Logger
+}
+
+type server struct{ Config }
+
+// request is one call to an endpoint.
+type request struct {
+	*http.Request
+	w         http.ResponseWriter
+	params    httprouter.Params
+	namespace string
+}
+
+// endpoint is one route of the API. Its handler returns the reply, or nil if it has answered itself.
+type endpoint struct {
+	method, path string
+	// accepts is the content type that a request must declare, if any.
+	accepts string
+	handle  func(*request) (any, error)
+}
+
+const (
+	jsonType   = "application/json"
+	binaryType = "application/octet-stream"
+)
+
+func (s *server) endpoints() []endpoint {
+	all := []endpoint{
+		{http.MethodGet, "/healthz", "", s.health},
+		{http.MethodGet, "/v1/status", "", s.status},
+		{http.MethodPost, "/v1/sync", jsonType, s.sync},
+		{http.MethodPost, "/v1/batch", jsonType, s.batch},
+		{http.MethodPut, "/v1/archives/:sum", binaryType, s.uploadArchive},
+		{http.MethodHead, "/v1/archives/:sum", "", s.keepArchive},
+		{http.MethodGet, "/v1/archives/:sum", "", s.downloadArchive},
+		{http.MethodGet, "/v1/functions/:name/status", "", s.functionReport},
+		{http.MethodPost, "/v1/functions/:name/await", jsonType, s.awaitFunction},
+	}
+	for _, method := range callMethods {
+		all = append(all, endpoint{method, "/v1/functions/:name/invoke", "", s.invoke})
+	}
+	for _, kind := range api.Kinds() {
+		c, path := collection{s, kind}, "/v1/"+kind.Plural()
+		all = append(all,
+			endpoint{http.MethodGet, path, "", c.list},
+			endpoint{http.MethodPost, path, jsonType, c.create},
+			endpoint{http.MethodGet, path + "/:name", "", c.get},
+			endpoint{http.MethodPut, path + "/:name", jsonType, c.update},
+			endpoint{http.MethodDelete, path + "/:name", "", c.delete},
+		)
+	}
+	return all
+}
+
+// New returns the API's handler.
+func New(config Config) http.Handler {
+	s := &server{config}
+	mux := &httprouter.Router{
+		HandleMethodNotAllowed: true,
+		NotFound: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			refuse(w, api.Errorf(api.ErrorNotFound, "the API has no path %.200q; functions' routes are on the router's address", r.URL.Path))
+		}),
+		MethodNotAllowed: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			w.Header().Set(api.ErrorHeader, api.APIErrorReason)
+			jsonhttp.Write(w, http.StatusMethodNotAllowed, api.Errorf(api.ErrorInvalidArgument, "%.200q does not take %.20s", r.URL.Path, r.Method))
+		}),
+	}
+	for _, e := range s.endpoints() {
+		mux.Handle(e.method, e.path, s.serve(e))
+	}
+	return mux
+}
+
+func (s *server) serve(e endpoint) httprouter.Handle {
+	return func(w http.ResponseWriter, r *http.Request, params httprouter.Params) {
+		w.Header().Set("X-Content-Type-Options", "nosniff")
+		req := &request{r, w, params, cmp.Or(r.URL.Query().Get("namespace"), api.DefaultNamespace)}
+		var reply any
+		err := s.checkBrowser(r, e.accepts)
+		if err == nil {
+			reply, err = e.handle(req)
+		}
+		switch {
+		case err != nil:
+			if api.HasCode(err, api.ErrorInternal) && r.Context().Err() == nil {
+				s.Logger.Error("request failed", "method", r.Method, "path", r.URL.Path, "error", err)
+			}
+			refuse(w, err)
+		case reply != nil:
+			jsonhttp.Write(w, http.StatusOK, reply)
+		}
+	}
+}
+
+func refuse(w http.ResponseWriter, err error) {
+	w.Header().Set(api.ErrorHeader, api.APIErrorReason)
+	jsonhttp.WriteError(w, err)
+}
+
+// noContent answers a request that has nothing to return.
+func (r *request) noContent(err error) (any, error) {
+	if err == nil {
+		r.w.WriteHeader(http.StatusNoContent)
+	}
+	return nil, err
+}
+
+func (r *request) query(name string) string { return r.URL.Query().Get(name) }
+
+func (r *request) key(kind api.Kind) api.Key {
+	return api.Key{Kind: kind, Namespace: r.namespace, Name: r.params.ByName("name")}
+}
+
+// decode refuses unknown fields, so that a mistyped setting is not lost.
+func (r *request) decode(value any, limit int64) error {
+	tooLarge := api.Errorf(api.ErrorSizeLimitExceeded, "the request body is over %d MiB", limit>>20)
+	if r.ContentLength > limit {
+		return tooLarge
+	}
+	decoder := json.NewDecoder(http.MaxBytesReader(r.w, r.Body, limit))
+	decoder.DisallowUnknownFields()
+	err := decoder.Decode(value)
+	if _, over := errors.AsType[*http.MaxBytesError](err); over {
+		return tooLarge
+	}
+	if err != nil {
+		return api.Errorf(api.ErrorInvalidArgument, "the request body is not the JSON expected: %.300v", err)
+	}
+	if _, err := decoder.Token(); !errors.Is(err, io.EOF) {
+		return api.Errorf(api.ErrorInvalidArgument, "the request body goes on after its JSON value")
+	}
+	return nil
+}

@@ -1,0 +1,109 @@
+package apiserver
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"io"
+	"net/http"
+	"os"
+	"strconv"
+
+	"github.com/bivyfn/bivy/api"
+	"github.com/bivyfn/bivy/internal/archive"
+)
+
+var errArchiveTooLarge = api.Errorf(api.ErrorSizeLimitExceeded, "an archive may have at most %d MiB", api.MaxArchiveSize>>20)
+
+func (s *server) uploadArchive(r *request) (any, error) {
+	sum := api.Checksum{Type: api.ChecksumSHA256, Sum: r.params.ByName("sum")}
+	if !sum.Valid() {
+		return nil, api.Errorf(api.ErrorInvalidArgument, "an archive's name is its SHA-256, in 64 lower-case hex digits")
+	}
+	if r.ContentLength > api.MaxArchiveSize {
+		return nil, errArchiveTooLarge
+	}
+	return r.noContent(s.receive(r.Context(), sum, r.Body, true))
+}
+
+// keepArchive also holds off collection, as the caller is about to refer to the archive.
+func (s *server) keepArchive(r *request) (any, error) {
+	return r.noContent(s.Archives.Touch(r.Context(), r.params.ByName("sum")))
+}
+
+func (s *server) downloadArchive(r *request) (any, error) {
+	return nil, SendArchive(r.Context(), r.w, s.Archives, r.params.ByName("sum"))
+}
+
+// SendArchive answers with a stored archive. After an error, nothing has been written.
+func SendArchive(ctx context.Context, w http.ResponseWriter, storage archive.Storage, sum string) error {
+	content, size, err := storage.Open(ctx, sum)
+	if err != nil {
+		return err
+	}
+	defer content.Close()
+	w.Header().Set("Content-Type", binaryType)
+	w.Header().Set("Content-Length", strconv.FormatInt(size, 10))
+	_, _ = io.Copy(w, content) // the length tells the caller of a short copy
+	return nil
+}
+
+// admitArchives puts a package's archives in storage, so that a checksum is all that anything needs later.
+func (s *server) admitArchives(ctx context.Context, p *api.Package, dryRun bool) error {
+	for _, a := range []*api.Archive{p.Spec.Source, p.Spec.Deployment} {
+		if a == nil {
+			continue
+		}
+		err := s.Archives.Touch(ctx, a.Checksum.Sum)
+		if api.HasCode(err, api.ErrorNotFound) {
+			err = s.obtain(ctx, a, dryRun)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *server) obtain(ctx context.Context, a *api.Archive, dryRun bool) error {
+	switch {
+	case a.Type == api.ArchiveLiteral:
+		return s.receive(ctx, a.Checksum, bytes.NewReader(a.Literal), !dryRun)
+	case a.Uploaded() && dryRun:
+		return nil
+	case a.Uploaded():
+		return api.Errorf(api.ErrorNotFound, "the archive %s has not been uploaded", a.Checksum)
+	}
+	content, err := s.FetchAllow.open(ctx, a.URL)
+	if err != nil {
+		return err
+	}
+	defer content.Close()
+	// A dry run keeps it too, or the write that follows would fetch it again.
+	return s.receive(ctx, a.Checksum, content, true)
+}
+
+// receive verifies an archive, and refuses one that a worker could not unpack.
+func (s *server) receive(ctx context.Context, sum api.Checksum, content io.Reader, keep bool) error {
+	file, err := os.CreateTemp(s.TempDir, "archive-")
+	if err != nil {
+		return err
+	}
+	defer func() { _ = errors.Join(file.Close(), os.Remove(file.Name())) }()
+	hash := sha256.New()
+	size, err := io.Copy(io.MultiWriter(file, hash), io.LimitReader(content, api.MaxArchiveSize+1))
+	if err != nil {
+		return api.Errorf(api.ErrorUnavailable, "receiving the archive: %v", err)
+	}
+	if size > api.MaxArchiveSize {
+		return errArchiveTooLarge
+	}
+	if actual := api.SHA256(hash.Sum(nil)); actual != sum {
+		return api.Errorf(api.ErrorChecksumFail, "the checksum given is %s, but the content has %s", sum, actual)
+	}
+	if err := archive.Check(ctx, file.Name()); err != nil || !keep {
+		return err
+	}
+	return s.Archives.Put(ctx, sum.Sum, io.NewSectionReader(file, 0, size))
+}

@@ -1,0 +1,86 @@
+package apiserver
+
+import (
+	"net/http"
+	"net/url"
+	"strings"
+
+	"github.com/bivyfn/bivy/api"
+)
+
+var callMethods = []string{
+	http.MethodGet, http.MethodHead, http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete, http.MethodOptions,
+}
+
+func (s *server) functionReport(r *request) (any, error) {
+	key := r.key(api.KindFunction)
+	o, _, err := s.current(r.Context(), key)
+	if err != nil {
+		return nil, err
+	}
+	report := api.FunctionReport{Triggers: append([]api.Key{}, s.Mirror.Users(key)...)}
+	report.Function, _ = o.(*api.Function)
+	report.FunctionActivity, err = s.Scheduler.Activity(r.Context(), key)
+	return report, err
+}
+
+func (s *server) awaitFunction(r *request) (any, error) {
+	key := r.key(api.KindFunction)
+	_, revision, err := s.current(r.Context(), key)
+	if err == nil {
+		err = s.Scheduler.Await(r.Context(), key, revision)
+	}
+	if err != nil {
+		return nil, err
+	}
+	o, revision, err := s.current(r.Context(), key)
+	if err != nil {
+		return nil, err
+	}
+	return o, s.Cluster.Sync(r.Context(), revision)
+}
+
+func (s *server) invoke(r *request) (any, error) {
+	ref, call, err := s.prepareCall(r)
+	if err == nil {
+		s.Caller.Call(r.w, call, r.namespace, ref)
+	}
+	return nil, err
+}
+
+// prepareCall turns an API request into the one that the function is to see.
+func (s *server) prepareCall(r *request) (api.FunctionReference, *http.Request, error) {
+	ref, err := api.ParseFunctionReference(r.params.ByName("name"))
+	if err != nil {
+		return ref, nil, err
+	}
+	// A function's HTML, shown as a page from the API's origin, could drive the API.
+	if use := r.Header.Get("Sec-Fetch-Dest"); use != "" && use != "empty" {
+		return ref, nil, api.Errorf(api.ErrorNotAuthorized, "a browser may not show a function's reply from the API's address; give the function a route")
+	}
+	target, err := url.ParseRequestURI("/" + strings.TrimPrefix(r.query("path"), "/"))
+	if err != nil {
+		return ref, nil, api.Errorf(api.ErrorInvalidArgument, "path: %.300v", err)
+	}
+	target.RawQuery = strings.ReplaceAll(target.RawQuery, " ", "%20")
+	key := api.Key{Kind: api.KindFunction, Namespace: r.namespace, Name: ref.Name}
+	// A function that is known already can be called while Consul is down.
+	if f := s.Mirror.Function(key.Namespace, key.Name); f == nil || f.Status.Version(ref.Version) == nil {
+		o, _, err := s.current(r.Context(), key)
+		if err != nil {
+			return ref, nil, err
+		}
+		if f, _ = o.(*api.Function); ref.Version != 0 && f.Status.Version(ref.Version) == nil {
+			return ref, nil, api.Errorf(api.ErrorNotFound, "%s has no version %d", key, ref.Version)
+		}
+	}
+	call := r.Clone(r.Context())
+	call.URL, call.RequestURI = target, target.RequestURI()
+	for name := range call.Header {
+		plain := strings.ToLower(strings.ReplaceAll(name, "_", "-"))
+		if name == api.TokenHeader || strings.HasPrefix(plain, "x-fission-") || strings.HasPrefix(plain, "x-bivy-") {
+			delete(call.Header, name)
+		}
+	}
+	return ref, call, nil
+}

@@ -1,0 +1,182 @@
+package apiserver
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+	"strconv"
+	"strings"
+
+	"github.com/bivyfn/bivy/api"
+	"github.com/bivyfn/bivy/internal/jsonhttp"
+	"github.com/bivyfn/bivy/internal/store"
+)
+
+const (
+	defaultPageSize = 500
+	maxPageSize     = 5000
+	maxObjectBody   = 1 << 20
+	maxBatchBody    = 128 << 20
+)
+
+// collection serves the objects of one kind.
+type collection struct {
+	*server
+	kind api.Kind
+}
+
+func (c collection) list(r *request) (any, error) {
+	limit, err := strconv.Atoi(cmp.Or(r.query("limit"), "0"))
+	if err != nil || limit < 0 || limit > maxPageSize {
+		return nil, api.Errorf(api.ErrorInvalidArgument, "limit must be a number up to %d", maxPageSize)
+	}
+	limit = cmp.Or(limit, defaultPageSize)
+	if _, err := c.Mirror.CatchUp(r.Context()); err != nil {
+		return nil, err
+	}
+	prefix, project := r.query("prefix"), r.query("project")
+	afterNamespace, afterName, _ := strings.Cut(r.query("after"), "/")
+	found := c.Mirror.Select(func(key api.Key, o api.Object) bool {
+		return key.Kind == c.kind && r.covers(key.Namespace) && strings.HasPrefix(key.Name, prefix) &&
+			(project == "" || o.Meta().Project == project) &&
+			cmp.Or(cmp.Compare(key.Namespace, afterNamespace), cmp.Compare(key.Name, afterName)) > 0
+	})
+	page := api.Page[api.Object]{Items: []api.Object{}}
+	for _, o := range found[:min(limit, len(found))] {
+		page.Items = append(page.Items, c.present(o))
+	}
+	if len(found) > limit {
+		last := found[limit-1].Meta()
+		page.Next = last.Namespace + "/" + last.Name
+	}
+	return page, nil
+}
+
+func (r *request) covers(namespace string) bool {
+	return r.namespace == namespace || r.namespace == api.AllNamespaces
+}
+
+func (c collection) get(r *request) (any, error) {
+	o, _, err := c.current(r.Context(), r.key(c.kind))
+	if err != nil {
+		return nil, err
+	}
+	return c.present(o), nil
+}
+
+// current returns an object as of the newest write, and that write's revision.
+func (s *server) current(ctx context.Context, key api.Key) (api.Object, uint64, error) {
+	revision, err := s.Mirror.CatchUp(ctx)
+	if err != nil {
+		return nil, 0, err
+	}
+	o := s.Mirror.Get(key)
+	if o == nil {
+		return nil, 0, api.Errorf(api.ErrorNotFound, "%.240s", key)
+	}
+	return o, revision, nil
+}
+
+// present adds what is derived rather than stored.
+func (s *server) present(o api.Object) api.Object {
+	stored, ok := o.(*api.Package)
+	if !ok {
+		return o
+	}
+	p := *stored
+	for _, user := range s.Mirror.Users(api.KeyOf(o)) {
+		p.Status.UsedBy = append(p.Status.UsedBy, user.Name)
+	}
+	return &p
+}
+
+func (c collection) create(r *request) (any, error) {
+	o, err := c.write(r, api.ActionCreate)
+	if err == nil {
+		jsonhttp.Write(r.w, http.StatusCreated, o)
+	}
+	return nil, err
+}
+
+func (c collection) update(r *request) (any, error) { return c.write(r, api.ActionUpdate) }
+
+func (c collection) write(r *request, action api.Action) (api.Object, error) {
+	o := c.kind.New()
+	if err := r.decode(o, maxObjectBody); err != nil {
+		return nil, err
+	}
+	meta, name := o.Meta(), r.params.ByName("name")
+	if meta.Name = cmp.Or(meta.Name, name); name != "" && meta.Name != name {
+		return nil, api.Errorf(api.ErrorInvalidArgument, "the path names %.80q but the body names %.80q", name, meta.Name)
+	}
+	if asked := r.query("namespace"); asked != "" && meta.Namespace != "" && asked != meta.Namespace {
+		return nil, api.Errorf(api.ErrorInvalidArgument, "the query names the namespace %.140q but the body names %.140q", asked, meta.Namespace)
+	}
+	stored, err := c.apply(r, []api.Change{{Action: action, Object: o}}, false)
+	if err != nil {
+		return nil, err
+	}
+	return c.present(stored[0]), nil
+}
+
+func (c collection) delete(r *request) (any, error) {
+	version, err := strconv.ParseUint(cmp.Or(r.query("resource_version"), "0"), 10, 64)
+	if err != nil {
+		return nil, api.Errorf(api.ErrorInvalidArgument, "resource_version must be a number")
+	}
+	o := c.kind.New()
+	*o.Meta() = api.Metadata{Name: r.params.ByName("name"), ResourceVersion: version}
+	_, err = c.apply(r, []api.Change{{Action: api.ActionDelete, Object: o}}, false)
+	return r.noContent(err)
+}
+
+func (s *server) batch(r *request) (any, error) {
+	dryRun, err := strconv.ParseBool(cmp.Or(r.query("dry_run"), "false"))
+	if err != nil {
+		return nil, api.Errorf(api.ErrorInvalidArgument, "dry_run must be true or false")
+	}
+	limit := int64(api.MaxBatch * maxObjectBody)
+	if dryRun {
+		limit = maxBatchBody
+	}
+	var batch api.Batch
+	if err := r.decode(&batch, limit); err != nil {
+		return nil, err
+	}
+	_, err = s.apply(r, batch.Changes, dryRun)
+	return r.noContent(err)
+}
+
+// apply is the one way by which users' changes reach the store.
+func (s *server) apply(r *request, changes []api.Change, dryRun bool) ([]api.Object, error) {
+	for _, change := range changes {
+		meta := change.Object.Meta()
+		meta.Namespace = cmp.Or(meta.Namespace, r.namespace)
+	}
+	if err := store.Validate(changes); err != nil {
+		return nil, err
+	}
+	for _, change := range changes {
+		if change.Action == api.ActionDelete {
+			continue
+		}
+		if err := s.admit(r.Context(), change.Object, dryRun); err != nil {
+			return nil, store.Blame(api.KeyOf(change.Object), err)
+		}
+	}
+	if dryRun {
+		return nil, s.Store.Check(r.Context(), changes...)
+	}
+	return s.Store.Apply(r.Context(), changes...)
+}
+
+// admit makes sure of what an object needs outside the store.
+func (s *server) admit(ctx context.Context, o api.Object, dryRun bool) error {
+	if err := s.Cluster.CheckNamespace(ctx, o.Meta().Namespace); err != nil {
+		return err
+	}
+	if p, ok := o.(*api.Package); ok {
+		return s.admitArchives(ctx, p, dryRun)
+	}
+	return nil
+}

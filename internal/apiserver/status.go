@@ -1,0 +1,43 @@
+package apiserver
+
+import (
+	"github.com/bivyfn/bivy/api"
+	"github.com/bivyfn/bivy/internal/version"
+)
+
+func (s *server) health(*request) (any, error) { return map[string]string{"status": "ok"}, nil }
+
+// status says what it can, since it is most needed when something is down.
+func (s *server) status(r *request) (any, error) {
+	status := api.Status{Version: version.String(), Objects: map[api.Kind]int{}, Routers: []string{}, Pools: []api.Pool{}}
+	note := func(what string, err error) {
+		if err != nil {
+			status.Problems = append(status.Problems, what+": "+api.AsError(err).Message)
+		}
+	}
+	_, err := s.Mirror.CatchUp(r.Context())
+	note("the counts may be out of date", err)
+	for _, kind := range api.Kinds() {
+		status.Objects[kind] = 0
+	}
+	s.Mirror.Select(func(key api.Key, _ api.Object) bool {
+		if r.covers(key.Namespace) {
+			status.Objects[key.Kind]++
+		}
+		return false
+	})
+	routers, err := s.Cluster.Routers(r.Context())
+	note("cannot list the routers", err)
+	pools, err := s.Scheduler.Pools(r.Context(), r.namespace)
+	note("cannot list the pools", err)
+	status.Routers, status.Pools = append(status.Routers, routers...), append(status.Pools, pools...)
+	return status, nil
+}
+
+func (s *server) sync(r *request) (any, error) {
+	revision, err := s.Store.Revision(r.Context())
+	if err == nil {
+		err = s.Cluster.Sync(r.Context(), revision)
+	}
+	return r.noContent(err)
+}
