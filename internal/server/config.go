@@ -1,0 +1,152 @@
+package server
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/hashicorp/go-hclog"
+	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/gohcl"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
+
+	"github.com/bivyfn/bivy/internal/apiserver"
+)
+
+// The roles that a server can take.
+const (
+	roleAPI       = "api"
+	roleRouter    = "router"
+	roleScheduler = "scheduler"
+)
+
+func allRoles() []string { return []string{roleAPI, roleRouter, roleScheduler} }
+
+// Config is a server's configuration. No block is nil.
+type Config struct {
+	Roles    []string        `hcl:"roles,optional"`
+	DataDir  string          `hcl:"data_dir,optional"`
+	LogLevel string          `hcl:"log_level,optional"`
+	API      *APIConfig      `hcl:"api,block"`
+	Router   *RouterConfig   `hcl:"router,block"`
+	RPC      *RPCConfig      `hcl:"rpc,block"`
+	Nomad    *AgentConfig    `hcl:"nomad,block"`
+	Consul   *AgentConfig    `hcl:"consul,block"`
+	Workers  *WorkersConfig  `hcl:"workers,block"`
+	Archives *ArchivesConfig `hcl:"archives,block"`
+}
+
+// APIConfig is the api block.
+type APIConfig struct {
+	Address      string   `hcl:"address,optional"`
+	AllowedHosts []string `hcl:"allowed_hosts,optional"`
+	// AllowUnauthenticated lets an API that checks no tokens listen beyond loopback.
+	AllowUnauthenticated bool `hcl:"allow_unauthenticated,optional"`
+}
+
+// RouterConfig is the router block.
+type RouterConfig struct {
+	Address string   `hcl:"address,optional"`
+	Tags    []string `hcl:"tags,optional"`
+}
+
+// RPCConfig is the rpc block: where other servers and allocations reach this server.
+type RPCConfig struct {
+	Address string `hcl:"address,optional"`
+	// Advertise is the host that others use for listeners that are bound to every interface.
+	Advertise string `hcl:"advertise,optional"`
+}
+
+// AgentConfig is the nomad or the consul block. It overrides the agent's standard variables.
+type AgentConfig struct {
+	Address string `hcl:"address,optional"`
+	Token   string `hcl:"token,optional"`
+}
+
+// WorkersConfig is the workers block: how allocations are run.
+type WorkersConfig struct {
+	Driver string `hcl:"driver,optional"`
+	// Path is the bivy binary on the Nomad clients. It defaults to this process's.
+	Path        string            `hcl:"path,optional"`
+	Datacenters []string          `hcl:"datacenters,optional"`
+	Env         map[string]string `hcl:"env,optional"`
+}
+
+// ArchivesConfig is the archives block.
+type ArchivesConfig struct {
+	// Path defaults to the folder "archives" in the data folder.
+	Path       string   `hcl:"path,optional"`
+	AllowFetch []string `hcl:"allow_fetch,optional"`
+}
+
+// DefaultConfig keeps everything on loopback.
+func DefaultConfig() *Config {
+	return &Config{
+		Roles:    allRoles(),
+		LogLevel: "info",
+		API:      &APIConfig{Address: "127.0.0.1:4680"},
+		Router:   &RouterConfig{Address: "127.0.0.1:4688"},
+		RPC:      &RPCConfig{Address: "127.0.0.1:4681"},
+		Nomad:    &AgentConfig{},
+		Consul:   &AgentConfig{},
+		Workers:  &WorkersConfig{Driver: "docker"},
+		Archives: &ArchivesConfig{},
+	}
+}
+
+// Load lays files over the configuration, in order, and reports all their mistakes together.
+func (c *Config) Load(paths ...string) error {
+	var mistakes []error
+	for _, path := range paths {
+		src, err := os.ReadFile(path)
+		if err != nil {
+			mistakes = append(mistakes, err)
+			continue
+		}
+		file, found := hclsyntax.ParseConfig(bytes.TrimPrefix(src, []byte("\ufeff")), path, hcl.InitialPos)
+		if !found.HasErrors() {
+			found = gohcl.DecodeBody(file.Body, nil, c)
+		}
+		mistakes = append(mistakes, found.Errs()...)
+	}
+	return errors.Join(mistakes...)
+}
+
+func (c *Config) has(role string) bool { return slices.Contains(c.Roles, role) }
+
+// Validate reports all mistakes together.
+func (c *Config) Validate() error {
+	var mistakes []error
+	check := func(ok bool, format string, args ...any) {
+		if !ok {
+			mistakes = append(mistakes, fmt.Errorf(format, args...))
+		}
+	}
+	check(len(c.Roles) > 0, "roles: give at least one")
+	for _, role := range c.Roles {
+		check(slices.Contains(allRoles(), role), "roles: %q is not one of %s", role, strings.Join(allRoles(), ", "))
+	}
+	check(c.DataDir != "", "data_dir is required")
+	check(hclog.LevelFromString(c.LogLevel) != hclog.NoLevel, "log_level: %q is not trace, debug, info, warn or error", c.LogLevel)
+	for _, l := range [][2]string{{"api", c.API.Address}, {"router", c.Router.Address}, {"rpc", c.RPC.Address}} {
+		_, _, err := net.SplitHostPort(l[1])
+		check(err == nil, "%s.address: %q is not a host:port", l[0], l[1])
+	}
+	check(!c.has(roleAPI) || isLoopback(c.API.Address) || c.API.AllowUnauthenticated,
+		"api.address: anyone who reaches %q could run code in the cluster; use a loopback address, or set api.allow_unauthenticated", c.API.Address)
+	check(slices.Contains([]string{"docker", "exec", "raw_exec"}, c.Workers.Driver), "workers.driver: %q is not docker, exec or raw_exec", c.Workers.Driver)
+	_, err := apiserver.ParseFetchPolicy(c.Archives.AllowFetch)
+	check(err == nil, "archives.allow_fetch: %v", err)
+	return errors.Join(mistakes...)
+}
+
+func isLoopback(address string) bool {
+	host, _, _ := net.SplitHostPort(address)
+	ip, err := netip.ParseAddr(host)
+	return host == "localhost" || err == nil && ip.IsLoopback()
+}

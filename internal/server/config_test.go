@@ -1,0 +1,38 @@
+package server
+
+import (
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+func configFile(t *testing.T, text string) string {
+	path := filepath.Join(t.TempDir(), "server.hcl")
+	require.NoError(t, os.WriteFile(path, []byte(text), 0o600))
+	return path
+}
+
+func TestLaterFilesChangeOnlyWhatTheyName(t *testing.T) {
+	c := DefaultConfig()
+	require.NoError(t, c.Load(
+		configFile(t, "\ufeffdata_dir = \"/data\"\r\nrouter {\r\n  tags = [\"a\"]\r\n}\r\n"),
+		configFile(t, `router { address = "127.0.0.1:80" }`),
+	))
+	require.NoError(t, c.Validate())
+	require.Equal(t, RouterConfig{Address: "127.0.0.1:80", Tags: []string{"a"}}, *c.Router)
+	require.Equal(t, DefaultConfig().API, c.API)
+}
+
+func TestMistakesAreReportedTogether(t *testing.T) {
+	err := DefaultConfig().Load(configFile(t, "data_dri = 1\n"), configFile(t, "\napi {"))
+	require.ErrorContains(t, err, `Did you mean "data_dir"`)
+	require.ErrorContains(t, err, "server.hcl:2")
+
+	c := DefaultConfig()
+	c.Roles, c.API.Address = []string{"api", "rooter"}, "0.0.0.0:4680"
+	for _, cause := range []string{"rooter", "data_dir", "allow_unauthenticated"} {
+		require.ErrorContains(t, c.Validate(), cause)
+	}
+}

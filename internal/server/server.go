@@ -1,0 +1,206 @@
+// Package server holds the server's configuration, and wires the roles together.
+package server
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/google/uuid"
+	consul "github.com/hashicorp/consul/api"
+	"github.com/hashicorp/go-hclog"
+	nomad "github.com/hashicorp/nomad/api"
+
+	"github.com/bivyfn/bivy/internal/apiserver"
+	"github.com/bivyfn/bivy/internal/archive"
+	"github.com/bivyfn/bivy/internal/blocking"
+	"github.com/bivyfn/bivy/internal/discovery"
+	"github.com/bivyfn/bivy/internal/signing"
+	"github.com/bivyfn/bivy/internal/store"
+	"github.com/bivyfn/bivy/jobspecs"
+	"github.com/bivyfn/bivy/router"
+)
+
+// Options says how a server is run, as opposed to how it is configured.
+type Options struct {
+	Logger hclog.Logger
+	// Private says that the agents were started for this server. So the user's
+	// NOMAD_* and CONSUL_* variables are not for them, and any other server
+	// that Consul remembers is dead.
+	Private bool
+	// Ready, if set, is called once the server answers. An address is empty if its role is off.
+	Ready func(apiURL, routerURL string)
+}
+
+type server struct {
+	config *Config
+	log    hclog.Logger
+	id     string
+
+	nomad    *nomad.Client
+	consul   *consul.Client
+	store    *store.Store
+	mirror   *store.Mirror
+	catalog  *discovery.Catalog
+	signer   *signing.Signer
+	verifier *signing.Verifier
+	archives archive.Storage
+
+	api, public, rpc *listener
+	scheduler        schedulerLink
+	router           *router.Router
+}
+
+// Run serves until ctx ends, and then finishes the calls in flight. It leaves allocations running.
+func Run(ctx context.Context, config *Config, options Options) error {
+	if err := config.Validate(); err != nil {
+		return err
+	}
+	s := &server{config: config, log: options.Logger, id: uuid.NewString()}
+	defer s.closeListeners()
+	if err := s.listen(); err != nil {
+		return err
+	}
+	if err := s.connect(ctx, options.Private); err != nil || ctx.Err() != nil {
+		return err
+	}
+	return s.run(ctx, options.Ready)
+}
+
+func (s *server) connect(ctx context.Context, private bool) (err error) {
+	if private {
+		forgetAgentVariables()
+	}
+	if s.nomad, s.consul, err = agentClients(s.config); err != nil {
+		return err
+	}
+	s.store = store.New(s.consul)
+	s.mirror = store.NewMirror(s.store, s.log.Named("store"))
+	s.catalog = discovery.NewCatalog(s.consul, s.log.Named("catalog"))
+	for retry := blocking.NewBackoff(); ; {
+		if s.signer, err = s.store.Signer(ctx); err == nil {
+			break
+		}
+		s.log.Warn("waiting for Consul", "error", err)
+		if !blocking.Sleep(ctx, retry.NextBackOff()) {
+			return nil
+		}
+	}
+	if s.verifier, err = signing.NewVerifier(s.signer.PublicKey()); err != nil {
+		return err
+	}
+	if private {
+		if err := cmp.Or(s.store.DeposeLeaders(ctx), s.catalog.ForgetPeers(ctx)); err != nil {
+			return fmt.Errorf("clearing up after the last server: %w", err)
+		}
+	}
+	if s.archives, err = s.openArchives(); err != nil {
+		return fmt.Errorf("opening the archive storage: %w", err)
+	}
+	return nil
+}
+
+// forgetAgentVariables edits the process's environment, as Consul's client reads it whatever its configuration says.
+func forgetAgentVariables() {
+	for _, entry := range os.Environ() {
+		if name, _, _ := strings.Cut(entry, "="); strings.HasPrefix(name, "NOMAD_") || strings.HasPrefix(name, "CONSUL_") {
+			_ = os.Unsetenv(name) // fails only for a malformed name
+		}
+	}
+}
+
+func agentClients(c *Config) (*nomad.Client, *consul.Client, error) {
+	nomadConfig := nomad.DefaultConfig()
+	nomadConfig.Address = cmp.Or(c.Nomad.Address, nomadConfig.Address)
+	nomadConfig.SecretID = cmp.Or(c.Nomad.Token, nomadConfig.SecretID)
+	nomadClient, err := nomad.NewClient(nomadConfig)
+	if err != nil {
+		return nil, nil, fmt.Errorf("nomad: %w", err)
+	}
+	consulConfig := consul.DefaultConfig()
+	consulConfig.Address = cmp.Or(c.Consul.Address, consulConfig.Address)
+	consulConfig.Token = cmp.Or(c.Consul.Token, consulConfig.Token)
+	consulConfig.Transport.MaxIdleConnsPerHost = 32
+	consulClient, err := consul.NewClient(consulConfig)
+	if err != nil {
+		return nil, nil, fmt.Errorf("consul: %w", err)
+	}
+	return nomadClient, consulClient, nil
+}
+
+// run starts the server in layers, and stops them from the top, so that calls
+// in flight keep all that they need.
+func (s *server) run(ctx context.Context, ready func(apiURL, routerURL string)) error {
+	life := newLifecycle(ctx)
+	base := life.layer()
+	base.run(s.mirror.Run)
+	if err := s.mirror.WaitFor(life.ctx, 0); err != nil {
+		return life.wait()
+	}
+	if err := s.startRoles(base); err != nil {
+		life.fail(err)
+		return life.wait()
+	}
+	base.run(func(ctx context.Context) error { return s.rpc.serve(ctx, s.rpcHandler(), s.log) })
+	base.run(s.announcer(discovery.ServerService, s.rpc, nil))
+
+	front, signs := life.layer(), life.layer()
+	if s.config.has(roleRouter) {
+		front.run(func(ctx context.Context) error { return s.router.Serve(ctx, s.public) })
+		signs.run(s.announcer(discovery.RouterService, s.public, s.config.Router.Tags))
+	}
+	if s.config.has(roleAPI) {
+		front.run(s.serveAPI)
+		signs.run(s.announcer(discovery.APIService, s.api, nil))
+	}
+	if s.awaitAnnounced(life.ctx) {
+		s.log.Info("ready", "roles", s.config.Roles, "api", s.api.url(), "router", s.public.url())
+		if ready != nil {
+			ready(s.api.url(), s.public.url())
+		}
+	}
+	return life.wait()
+}
+
+func (s *server) startRoles(l *layer) error {
+	platform, err := s.platform()
+	if err != nil {
+		return err
+	}
+	s.startScheduler(l, platform)
+	// The API calls functions through a router of its own, public or not.
+	s.router = router.New(router.Config{
+		ID: s.id, Mirror: s.mirror, Catalog: s.catalog, Signer: s.signer, Scheduler: s.scheduler, Logger: s.log.Named(roleRouter),
+	})
+	l.run(s.router.Run)
+	return nil
+}
+
+func (s *server) platform() (jobspecs.Platform, error) {
+	w := s.config.Workers
+	platform := jobspecs.Platform{Driver: w.Driver, WorkerPath: w.Path, PublicKey: s.signer.PublicKey(), Datacenters: w.Datacenters, Env: w.Env}
+	var err error
+	if platform.WorkerPath == "" {
+		platform.WorkerPath, err = os.Executable()
+	}
+	return platform, err
+}
+
+func (s *server) serveAPI(ctx context.Context) error {
+	allow, err := apiserver.ParseFetchPolicy(s.config.Archives.AllowFetch)
+	if err != nil {
+		return err
+	}
+	temp := filepath.Join(s.config.DataDir, "incoming")
+	if err := cmp.Or(os.RemoveAll(temp), os.MkdirAll(temp, 0o700)); err != nil {
+		return err
+	}
+	log := s.log.Named(roleAPI)
+	return s.api.serve(ctx, apiserver.New(apiserver.Config{
+		Store: s.store, Mirror: s.mirror, Archives: s.archives, Scheduler: s.scheduler, Caller: s.router, Cluster: newCluster(s),
+		TempDir: temp, AllowedHosts: s.config.API.AllowedHosts, FetchAllow: allow, Logger: log,
+	}), log)
+}
