@@ -1,12 +1,28 @@
 package command
 
+import "slices"
+
 // aliases holds the short names of nouns.
 var aliases = map[string]string{"environment": "env", "package": "pkg", "function": "fn"}
 
 // commands lists every command, in the order of the overview.
 func commands() []command {
-	all := []command{
-		versionCommand,
-	}
-	return all
+	return slices.Concat(
+		[]command{
+			devCommand,
+			serverCommand,
+			validateCommand,
+			fmtCommand,
+			planCommand,
+			applyCommand,
+			destroyCommand,
+			invokeCommand,
+			statusCommand,
+		},
+		environmentNoun.commands(),
+		packageNoun.commands(),
+		functionNoun.commands(),
+		routeNoun.commands(),
+		[]command{versionCommand, workerCommand},
+	)
 }

@@ -1,0 +1,156 @@
+package command
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/bivyfn/bivy/api"
+	"github.com/bivyfn/bivy/internal/devcluster"
+	"github.com/bivyfn/bivy/internal/server"
+	"github.com/bivyfn/bivy/jobspecs"
+)
+
+var devCommand = command{
+	name:     "dev",
+	synopsis: "Run the whole platform on this machine",
+	usage:    "[PATH...]",
+	details: "Starts a private Nomad and Consul on loopback, and applies the specs in PATH. " +
+		"Functions run as you, with no isolation.\n\n" +
+		"Everything that was applied comes back with the same -data-dir, which is .bivy by default. " +
+		"While it runs, the file env in that folder holds every address.",
+	example: "bivy dev examples/hello",
+	offline: true,
+	setup: func(f *flagSet) runFunc {
+		files := f.list("config", "An HCL `file` of server settings.")
+		override := serverFlags(f)
+		return func(ctx context.Context, x *execution) error {
+			config := devConfig()
+			if err := config.Load(*files...); err != nil {
+				return api.Errorf(api.ErrorInvalidArgument, "%v", err)
+			}
+			if err := override(config); err != nil {
+				return err
+			}
+			return x.dev(ctx, config)
+		}
+	},
+}
+
+func devConfig() *server.Config {
+	c := server.DefaultConfig()
+	c.DataDir = ".bivy"
+	c.LogLevel = "warn"
+	c.RPC.Address = "127.0.0.1:0"
+	c.Workers.Driver = "raw_exec"
+	c.Workers.Env = map[string]string{"PATH": os.Getenv("PATH")}
+	// Here the user is the operator.
+	c.Archives.AllowFetch = []string{"public", "127.0.0.0/8", "::1/128"}
+	return c
+}
+
+func (x *execution) dev(ctx context.Context, config *server.Config) (err error) {
+	if config.DataDir, err = filepath.Abs(config.DataDir); err != nil {
+		return err
+	}
+	// These mistakes are better heard of before the agents have started.
+	if len(x.args) > 0 {
+		if _, err := jobspecs.Load(jobspecs.Options{Paths: x.args}); err != nil {
+			return err
+		}
+	}
+	if err := errors.Join(checkFree("-api-addr", config.API.Address), checkFree("-router-addr", config.Router.Address)); err != nil {
+		return err
+	}
+
+	log := newLogger(config.LogLevel)
+	x.notef("Starting Nomad and Consul in %s", config.DataDir)
+	cluster, err := devcluster.Start(ctx, devcluster.Config{DataDir: config.DataDir, Logger: log})
+	if err != nil {
+		return err
+	}
+	envFile := filepath.Join(config.DataDir, "env")
+	_ = os.Remove(envFile) // one may be left from a kill
+	defer func() {
+		_ = os.Remove(envFile) // it may not have been written
+		err = errors.Join(err, cluster.Stop())
+	}()
+	config.Nomad.Address, config.Consul.Address = cluster.NomadAddr, cluster.ConsulAddr
+
+	group, running := errgroup.WithContext(ctx)
+	group.Go(func() error {
+		return server.Run(running, config, server.Options{Logger: log, Private: true, Ready: func(apiURL, routerURL string) {
+			group.Go(func() error { return x.devReady(running, envFile, apiURL, routerURL, cluster) })
+		}})
+	})
+	group.Go(func() error {
+		select {
+		case err := <-cluster.Done():
+			return err
+		case <-running.Done():
+			return nil
+		}
+	})
+	return group.Wait()
+}
+
+func checkFree(flag, address string) error {
+	l, err := net.Listen("tcp", address)
+	if err != nil {
+		return api.Errorf(api.ErrorUnavailable, "%v; stop what uses it, such as another bivy dev, or pass %s", err, flag)
+	}
+	return l.Close()
+}
+
+func (x *execution) devReady(ctx context.Context, envFile, apiURL, routerURL string, cluster *devcluster.Cluster) (err error) {
+	if x.client, err = api.NewClient(api.Config{Address: apiURL}); err != nil {
+		return err
+	}
+	if len(x.args) > 0 {
+		// The platform stays up, so that the mistake can be mended and applied again.
+		if _, err := applyPaths(ctx, x.console, x.client, x.args); err != nil && ctx.Err() == nil {
+			x.failure(err)
+		}
+	}
+	if ctx.Err() != nil {
+		return nil
+	}
+	var env strings.Builder
+	x.printf("\nBivy is ready. Press Ctrl-C to stop it.")
+	for _, a := range []struct{ label, variable, url string }{
+		{"API", "BIVY_ADDR", apiURL},
+		{"Router", "BIVY_ROUTER_ADDR", routerURL},
+		{"Nomad", "NOMAD_ADDR", cluster.NomadAddr},
+		{"Consul", "CONSUL_HTTP_ADDR", cluster.ConsulAddr},
+	} {
+		fmt.Fprintf(&env, "export %s=%s\n", a.variable, a.url)
+		x.printf("  %-7s %s", a.label, a.url)
+	}
+	x.printf("For these in another shell: . %s", envFile)
+	x.suggestCall(ctx, routerURL)
+	// Whoever waits for the file must not see half of it.
+	if err := os.WriteFile(envFile+".new", []byte(env.String()), 0o600); err != nil {
+		return err
+	}
+	return os.Rename(envFile+".new", envFile)
+}
+
+// suggestCall prints a curl line for the first route that needs nothing filled in.
+func (x *execution) suggestCall(ctx context.Context, routerURL string) {
+	page, err := x.client.Routes().Page(ctx, api.ListOptions{})
+	if err != nil {
+		return
+	}
+	for _, route := range page.Items {
+		if s := route.Spec; s.Host == "" && len(s.Methods) == 0 && !strings.ContainsAny(s.Path, ":* '\"$&;()<>|\\`!") {
+			x.printf("\nTry it:\n  curl %s%s", routerURL, s.Path)
+			return
+		}
+	}
+}
