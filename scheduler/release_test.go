@@ -1,0 +1,84 @@
+package scheduler
+
+import (
+	"strings"
+	"testing"
+	"unicode/utf8"
+
+	"github.com/stretchr/testify/require"
+	"pgregory.net/rapid"
+
+	"github.com/bivyfn/bivy/api"
+)
+
+func packageOf(code string) *api.Package {
+	return &api.Package{Status: api.PackageStatus{Build: api.BuildNone, Artifact: api.LiteralArchive([]byte(code)).Checksum}}
+}
+
+func TestRelease(t *testing.T) {
+	fn := &api.Function{}
+	step := func(code string, outcomes map[int]outcome, live, newest int) {
+		t.Helper()
+		release(fn, packageOf(code), outcomes, epoch)
+		require.Equal(t, []int{live, newest}, []int{fn.Status.Live, fn.Status.Newest().Number})
+	}
+	building := packageOf("a")
+	building.Status.Build = api.BuildRunning
+	require.False(t, release(fn, building, nil, epoch))
+
+	step("a", nil, 1, 1)
+	step("broken", nil, 1, 2)
+	step("broken", map[int]outcome{2: {api.VersionFailed, "SyntaxError"}}, 1, 2)
+	require.Equal(t, "SyntaxError", fn.Status.Version(2).Error)
+	step("a", nil, 1, 2) // back to what is live
+	step("b", nil, 1, 3)
+	step("a", map[int]outcome{3: {state: api.VersionLoaded}}, 1, 3) // withdrawn while it loaded
+	step("b", nil, 3, 3)
+	require.Equal(t, 1, fn.Status.Previous)
+}
+
+func TestHistoryKeepsItsRules(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		fn, pinned := &api.Function{}, map[int]bool{}
+		status := &fn.Status
+		for range rapid.IntRange(1, 60).Draw(t, "steps") {
+			pkg := packageOf(rapid.StringMatching("[a-f]").Draw(t, "code"))
+			outcomes := map[int]outcome{}
+			if newest := status.Newest(); newest != nil {
+				outcomes[newest.Number] = outcome{state: rapid.SampledFrom([]api.VersionState{api.VersionLoaded, api.VersionFailed}).Draw(t, "state")}
+				if rapid.IntRange(0, 9).Draw(t, "pin") == 9 {
+					pinned[newest.Number] = true
+				}
+			}
+			live := status.Live
+			for range 2 {
+				release(fn, pkg, outcomes, epoch)
+				trimHistory(status, pinned)
+				outcomes = map[int]outcome{}
+				if rapid.Bool().Draw(t, "loads") {
+					outcomes[status.Newest().Number] = outcome{state: api.VersionLoaded}
+				}
+				if live != 0 && status.Live != live {
+					require.Equal(t, api.VersionLoaded, status.Version(0).State)
+					require.Equal(t, live, status.Previous)
+				}
+				live = status.Live
+			}
+			require.False(t, releaseDue(fn, pkg))
+			require.False(t, release(fn, pkg, nil, epoch))
+			require.NotNil(t, status.Version(status.Live))
+			require.NotNil(t, status.Version(status.Previous))
+			for number := range pinned {
+				require.NotNil(t, status.Version(number))
+			}
+			require.LessOrEqual(t, len(status.Versions), keptVersions+2+len(pinned))
+		}
+	})
+}
+
+func TestShortenKeepsBothEnds(t *testing.T) {
+	short := shorten("first" + strings.Repeat("é", maxErrorSize) + "last")
+	require.LessOrEqual(t, len(short), maxErrorSize)
+	require.True(t, utf8.ValidString(short))
+	require.Regexp(t, `(?s)^first.*last$`, short)
+}
