@@ -64,8 +64,8 @@ func (s *Scheduler) objectsChanged(events []store.Event) {
 			functions[event.Key] = true
 		case api.KindPackage:
 			if pkg, ok := event.New.(*api.Package); ok && changesUsers(event.Old, pkg) {
-				for _, name := range pkg.Status.UsedBy {
-					functions[api.Key{Kind: api.KindFunction, Namespace: event.Key.Namespace, Name: name}] = true
+				for _, user := range s.config.Mirror.Users(event.Key) {
+					functions[user] = true
 				}
 			}
 		default:
@@ -81,7 +81,7 @@ func (s *Scheduler) objectsChanged(events []store.Event) {
 	}
 }
 
-// changesUsers is false when a package only gained or lost users, which the others need not hear of.
+// changesUsers reports whether a change to a package bears on the functions that use it.
 func changesUsers(old api.Object, pkg *api.Package) bool {
 	was, ok := old.(*api.Package)
 	return !ok || was.Spec.Environment != pkg.Spec.Environment || was.Status.Build != pkg.Status.Build ||
