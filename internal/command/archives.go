@@ -1,0 +1,141 @@
+package command
+
+import (
+	"bufio"
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"io"
+	"os"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/schollz/progressbar/v3"
+
+	"github.com/bivyfn/bivy/api"
+	"github.com/bivyfn/bivy/internal/archive"
+)
+
+// maxInline is the size up to which code travels inside its package. It keeps
+// a full batch of packages within one Consul transaction.
+const maxInline = 8 << 10
+
+// packer turns local code into archives, and keeps the large ones in
+// temporary files until close. The zero value is ready to use.
+type packer struct {
+	dir     string
+	packed  map[string]api.Archive
+	uploads []upload
+}
+
+type upload struct {
+	source, file string
+	sum          api.Checksum
+	size         int64
+}
+
+func (p *packer) close() {
+	if p.dir != "" {
+		_ = os.RemoveAll(p.dir) // Only temporary files are at stake.
+	}
+}
+
+func (p *packer) pack(ctx context.Context, path string) (_ api.Archive, err error) {
+	if p.dir == "" {
+		if p.dir, err = os.MkdirTemp("", "bivy-pack-"); err != nil {
+			return api.Archive{}, err
+		}
+		p.packed = map[string]api.Archive{}
+	}
+	if _, ok := p.packed[path]; !ok {
+		a, err := p.packAnew(ctx, path)
+		if err != nil {
+			return a, fmt.Errorf("%w (while packing %s)", err, path)
+		}
+		p.packed[path] = a
+	}
+	return p.packed[path], nil
+}
+
+func (p *packer) packAnew(ctx context.Context, path string) (api.Archive, error) {
+	file, err := os.CreateTemp(p.dir, "")
+	if err != nil {
+		return api.Archive{}, err
+	}
+	defer file.Close()
+	hash, size := sha256.New(), &sizeGuard{ctx: ctx}
+	w := bufio.NewWriter(io.MultiWriter(size, hash, file))
+	if err := archive.Pack(w, path); err != nil {
+		return api.Archive{}, err
+	}
+	if err := w.Flush(); err != nil {
+		return api.Archive{}, err
+	}
+	// The server's dry run cannot look into what is not uploaded yet.
+	if err := archive.Check(ctx, file.Name()); err != nil {
+		return api.Archive{}, err
+	}
+	if size.written > maxInline {
+		sum := api.SHA256(hash.Sum(nil))
+		p.uploads = append(p.uploads, upload{path, file.Name(), sum, size.written})
+		return api.UploadedArchive(sum), nil
+	}
+	data, err := os.ReadFile(file.Name())
+	if err != nil {
+		return api.Archive{}, err
+	}
+	return api.LiteralArchive(data), os.Remove(file.Name())
+}
+
+// sizeGuard stops a packing that was cancelled or has grown too large.
+type sizeGuard struct {
+	ctx     context.Context
+	written int64
+}
+
+func (g *sizeGuard) Write(data []byte) (int, error) {
+	if g.written += int64(len(data)); g.written > api.MaxArchiveSize {
+		return 0, api.Errorf(api.ErrorSizeLimitExceeded, "an archive holds at most %s", humanize.IBytes(api.MaxArchiveSize))
+	}
+	return len(data), g.ctx.Err()
+}
+
+// upload sends the large archives that the server lacks.
+func (p *packer) upload(ctx context.Context, x *execution) error {
+	for _, u := range p.uploads {
+		there, err := x.client.HasArchive(ctx, u.sum)
+		if err == nil && !there {
+			err = u.send(ctx, x)
+		}
+		if err != nil {
+			return fmt.Errorf("%w (while uploading %s)", err, u.source)
+		}
+	}
+	return nil
+}
+
+func (u upload) send(ctx context.Context, x *execution) error {
+	file, err := os.Open(u.file)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	x.printf("Uploading %s (%s)", u.source, humanize.IBytes(uint64(u.size)))
+	meter, done := x.progressBar(u.size)
+	defer done()
+	return x.client.UploadArchive(ctx, u.sum, io.TeeReader(file, meter), u.size)
+}
+
+// progressBar shows on a terminal how much of size has been written to meter.
+func (c *console) progressBar(size int64) (meter io.Writer, done func()) {
+	if !isTerminal(c.stderr) {
+		return io.Discard, func() {}
+	}
+	bar := progressbar.NewOptions64(size,
+		progressbar.OptionSetWriter(c.stderr),
+		progressbar.OptionShowBytes(true),
+		progressbar.OptionUseIECUnits(true),
+		progressbar.OptionThrottle(100*time.Millisecond),
+		progressbar.OptionClearOnFinish())
+	return bar, func() { _ = bar.Finish() }
+}

@@ -1,0 +1,144 @@
+package command
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"math"
+	"strings"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/bivyfn/bivy/api"
+)
+
+var functionNoun = noun[*api.Function]{
+	kind:          api.KindFunction,
+	synopsis:      "Manage functions",
+	createExample: "-env python -code hello.py -route /hello hello",
+	updateExample: "-code hello.py -max 20 hello",
+	columns:       []string{"Package", "Entrypoint", "Live", "State", "Scale"},
+	row: func(f *api.Function) []string {
+		s := f.Spec
+		return []string{s.Package, s.Entrypoint, versionNumber(f.Status.Live), newestState(f), fmt.Sprintf("%d-%d", s.Scaling.Min, s.Scaling.Max)}
+	},
+	status: func(f *api.Function) [][]string {
+		return [][]string{{"Live Version", versionNumber(f.Status.Live)}, {"State", newestState(f)}}
+	},
+	settings: functionSettings,
+}
+
+func newestState(f *api.Function) string {
+	switch v := f.Status.Newest(); {
+	case v == nil:
+		return "pending"
+	case v.Number != f.Status.Live:
+		return fmt.Sprintf("version %d %s", v.Number, v.State)
+	default:
+		return string(v.State)
+	}
+}
+
+func functionSettings(s *settings[*api.Function]) finisher[*api.Function] {
+	type F = *api.Function
+	s.text("entrypoint", "The `handler`, such as cart.checkout.", func(f F) *string { return &f.Spec.Entrypoint })
+	s.duration("timeout", "The longest `duration` of a call.", func(f F) *api.Duration { return &f.Spec.Timeout })
+	s.duration("load-timeout", "The longest `duration` of loading the code.", func(f F) *api.Duration { return &f.Spec.LoadTimeout })
+	setting(s, "max-body", "The largest request body, as a `size` such as 32MiB.", parseSize, func(f F) *int64 { return &f.Spec.MaxBody })
+	s.number("min", "The least `number` of instances.", 0, func(f F) *int { return &f.Spec.Scaling.Min })
+	s.number("max", "The greatest `number` of instances.", 1, func(f F) *int { return &f.Spec.Scaling.Max })
+	s.number("concurrency", "The `number` of calls that an instance takes at once.", 1, func(f F) *int { return &f.Spec.Scaling.Concurrency })
+	s.number("queue", "The `number` of calls that may wait in each router.", 1, func(f F) *int { return &f.Spec.Scaling.Queue })
+	s.duration("idle-timeout", "The `duration` after which an idle instance stops.", func(f F) *api.Duration { return &f.Spec.Scaling.IdleTimeout })
+
+	shared := s.flags.String("package", "", "The `name` of a package to use, in place of -env with -code or -source.")
+	code := newCodeFlags(s.flags)
+	variables := s.flags.pairs("env-var", "Set an environment variable, as `name=value`.")
+	unset := s.flags.list("unset-env-var", "Remove the environment variable of this `name`.")
+	path := s.flags.String("route", "", "Serve the function at this URL `pattern`, through a route of the function's name.")
+	methods := s.flags.list("method", "An HTTP `method` for -route. Default: any.")
+
+	return func(ctx context.Context, d *draft, f F) error {
+		if f.Spec.Env == nil {
+			f.Spec.Env = map[string]string{}
+		}
+		for _, name := range *unset {
+			delete(f.Spec.Env, name)
+		}
+		maps.Copy(f.Spec.Env, variables)
+		switch {
+		case *shared != "" && code.given():
+			return usagef("-package cannot be combined with -env, -code or -source")
+		case len(*methods) > 0 && *path == "":
+			return usagef("-method needs -route")
+		case *shared != "":
+			f.Spec.Package = *shared
+		case code.given():
+			if err := addOwnPackage(ctx, d, f, code); err != nil {
+				return err
+			}
+		case f.Spec.Package == "":
+			return usagef("give -env with -code or -source, or else -package")
+		}
+		if *path == "" {
+			return nil
+		}
+		return addOwnRoute(ctx, d, f, *path, byComma(strings.Join(*methods, ",")))
+	}
+}
+
+func parseSize(text string) (int64, error) {
+	size, err := humanize.ParseBytes(text)
+	if err != nil || size == 0 || size > math.MaxInt64 {
+		return 0, errors.New("must be a size above zero, such as 32MiB")
+	}
+	return int64(size), nil
+}
+
+// addOwnPackage gives the function a private package. A shared one is never
+// changed this way, since that would change other functions too.
+func addOwnPackage(ctx context.Context, d *draft, f *api.Function, code *codeFlags) error {
+	name := f.Metadata.Name
+	p, err := d.client.Packages().Get(ctx, name)
+	switch {
+	case api.HasCode(err, api.ErrorNotFound):
+		p = &api.Package{Metadata: companionOf(f), Spec: api.PackageSpec{Private: true}}
+		if f.Spec.Package != "" {
+			former, err := d.client.Packages().Get(ctx, f.Spec.Package)
+			if err != nil {
+				return err
+			}
+			p.Spec.Environment = former.Spec.Environment
+		}
+	case err != nil:
+		return err
+	case !p.Spec.Private:
+		return api.Errorf(api.ErrorNameExists, "%s is not this function's own: use it with -package, and change it with `bivy package update`", api.KeyOf(p))
+	}
+	f.Spec.Package = name
+	return code.fill(ctx, d, add(d, p))
+}
+
+func addOwnRoute(ctx context.Context, d *draft, f *api.Function, path string, methods []string) error {
+	name := f.Metadata.Name
+	r, err := d.client.Routes().Get(ctx, name)
+	switch {
+	case api.HasCode(err, api.ErrorNotFound):
+		r = &api.Route{Metadata: companionOf(f), Spec: api.RouteSpec{Function: api.FunctionReference{Name: name}}}
+	case err != nil:
+		return err
+	case r.Spec.Function.Name != name:
+		return api.Errorf(api.ErrorNameExists, "%s calls %s: leave out -route, and use `bivy route create`", api.KeyOf(r), r.Spec.Function)
+	}
+	r = add(d, r)
+	r.Spec.Path = path
+	if len(methods) > 0 {
+		r.Spec.Methods = methods
+	}
+	return nil
+}
+
+func companionOf(f *api.Function) api.Metadata {
+	return api.Metadata{Namespace: f.Metadata.Namespace, Name: f.Metadata.Name, Project: f.Metadata.Project}
+}

@@ -1,0 +1,151 @@
+package command
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"os"
+	"slices"
+	"strings"
+
+	"golang.org/x/net/http/httpguts"
+
+	"github.com/bivyfn/bivy/api"
+)
+
+var invokeCommand = command{
+	name:     "invoke",
+	synopsis: "Call a function",
+	usage:    "NAME",
+	details: "Calls through the API, so the function needs no route. NAME@3 calls version 3. " +
+		"The body goes to stdout. Exits 1 for a status of 400 or more.",
+	example: `bivy invoke -H 'Content-Type: application/json' -d '{"name":"Ada"}' hello`,
+	setup: func(f *flagSet) runFunc {
+		method := f.String("X", "", "The HTTP `method`. Default: GET, or POST with -d.")
+		headers := f.list("H", "A request header, as `name:value`.")
+		path := f.String("path", "/", "The `target`, a path and query, that the function sees.")
+		include := f.Bool("i", false, "Print the status and headers before the body.")
+		var data *string
+		f.Func("d", "The request `body`. @FILE reads a file, and @- reads stdin.", func(value string) error {
+			data = &value
+			return nil
+		})
+		return func(ctx context.Context, x *execution) (err error) {
+			call := api.Call{Function: x.args[0], Method: strings.ToUpper(*method), Path: *path}
+			if call.Header, err = parseHeaders(*headers); err != nil {
+				return err
+			}
+			if data != nil {
+				// The HTTP client closes a body that is a file.
+				if call.Body, err = x.openBody(*data); err != nil {
+					return err
+				}
+			}
+			return x.invoke(ctx, call, *include)
+		}
+	},
+}
+
+func parseHeaders(lines []string) (http.Header, error) {
+	header := http.Header{}
+	for _, line := range lines {
+		name, value, ok := strings.Cut(line, ":")
+		if !ok || !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidHeaderFieldValue(value) {
+			return nil, usagef("-H %q is not a header: write it as 'Name: value'", line)
+		}
+		header.Add(name, strings.TrimSpace(value))
+	}
+	return header, nil
+}
+
+func (x *execution) openBody(data string) (io.Reader, error) {
+	name, fromFile := strings.CutPrefix(data, "@")
+	switch {
+	case !fromFile:
+		return strings.NewReader(data), nil
+	case name == "-":
+		return x.stdin, nil
+	}
+	if info, err := os.Stat(name); err == nil && info.IsDir() {
+		return nil, usagef("-d %s names a folder", data)
+	}
+	return os.Open(name)
+}
+
+func (x *execution) invoke(ctx context.Context, call api.Call, includeHeaders bool) error {
+	resp, err := x.client.Invoke(ctx, call)
+	if err != nil {
+		return err
+	}
+	defer resp.Body.Close()
+	if includeHeaders {
+		x.colourf(bold, "%s %s", resp.Proto, resp.Status)
+		for _, name := range slices.Sorted(maps.Keys(resp.Header)) {
+			for _, value := range resp.Header[name] {
+				x.printf("%s: %s", name, value)
+			}
+		}
+		x.printf("")
+	}
+	if resp.Header.Get(api.ErrorHeader) != "" {
+		x.reportRefusal(ctx, call.Function, resp)
+		return exitCode(1)
+	}
+	if isTerminal(x.stdout) {
+		err = copyEscaped(x.stdout, resp.Body)
+	} else {
+		_, err = io.Copy(x.stdout, resp.Body)
+	}
+	if err != nil {
+		return fmt.Errorf("the answer was cut short: %w", cmp.Or(ctx.Err(), err))
+	}
+	if resp.StatusCode >= http.StatusBadRequest {
+		x.line(x.stderr, red, "Call failed: the function answered "+resp.Status)
+		return exitCode(1)
+	}
+	return nil
+}
+
+// reportRefusal shows the router's own answer, and the cause that the router keeps from callers.
+func (x *execution) reportRefusal(ctx context.Context, function string, resp *http.Response) {
+	var answer struct{ Message string }
+	// A reply to HEAD has no body; the status and reason then have to do.
+	_ = json.NewDecoder(io.LimitReader(resp.Body, 1<<20)).Decode(&answer)
+	x.line(x.stderr, red, fmt.Sprintf("Call failed: %s (status %d, reason %s, request %s)",
+		cmp.Or(answer.Message, http.StatusText(resp.StatusCode)), resp.StatusCode,
+		resp.Header.Get(api.ErrorHeader), cmp.Or(resp.Header.Get("X-Request-Id"), "unknown")))
+	name, _, _ := strings.Cut(function, "@")
+	if report, err := x.client.FunctionReport(ctx, name); err == nil && report.LastError != nil {
+		x.notef("Last error, at %s:\n%s", timestamp(report.LastError.Time), indent(report.LastError.Message))
+	}
+}
+
+// copyEscaped streams text to a terminal, and ends it with a new line.
+func copyEscaped(terminal io.Writer, body io.Reader) error {
+	in, out := bufio.NewReader(body), bufio.NewWriter(terminal)
+	for last := '\n'; ; {
+		r, _, err := in.ReadRune()
+		if err != nil {
+			if last != '\n' {
+				_ = out.WriteByte('\n') // Flush reports a failed write.
+			}
+			if err == io.EOF {
+				err = nil
+			}
+			return cmp.Or(out.Flush(), err)
+		}
+		if last = r; r != '\r' {
+			_, _ = out.WriteString(escapeControls(string(r), "\n\t"))
+		}
+		if in.Buffered() == 0 {
+			if err := out.Flush(); err != nil {
+				return err
+			}
+		}
+	}
+}

@@ -1,0 +1,135 @@
+package command
+
+import (
+	"context"
+	"encoding/json"
+	"flag"
+	"slices"
+	"time"
+
+	"github.com/cenkalti/backoff/v5"
+
+	"github.com/bivyfn/bivy/api"
+)
+
+const maxUpdateTries = 12
+
+// finisher completes an object with what takes more than parsing a flag, such
+// as packing code. It may add other objects to the draft.
+type finisher[T api.Object] func(ctx context.Context, d *draft, o T) error
+
+// draft collects the objects that one create or update writes together.
+type draft struct {
+	client  *api.Client
+	code    *packer
+	wanted  []api.Object
+	current map[api.Key]api.Object
+}
+
+// add takes an object into the draft, and returns the copy to edit.
+func add[T api.Object](d *draft, o T) T {
+	if stored(o) {
+		d.current[api.KeyOf(o)] = o
+	}
+	edited := o.Kind().New().(T)
+	if err := json.Unmarshal(mustJSON(o), edited); err != nil {
+		panic(err) // It was encoded just above.
+	}
+	d.wanted = append(d.wanted, edited)
+	return edited
+}
+
+func (d *draft) changeset() (changeset, error) {
+	for _, o := range d.wanted {
+		o.SetDefaults()
+		if err := o.Validate(); err != nil {
+			return nil, api.Errorf(api.ErrorInvalidArgument, "%s: %v", api.KeyOf(o), err)
+		}
+	}
+	return newChangeset(d.wanted, nil, d.current), nil
+}
+
+func (n noun[T]) create(f *flagSet) runFunc {
+	return n.write(f, func(ctx context.Context, x *execution) (T, error) {
+		o := n.kind.New().(T)
+		*o.Meta() = api.Metadata{Namespace: x.client.Namespace(), Name: x.args[0]}
+		if err := api.KeyOf(o).Validate(); err != nil {
+			return o, err
+		}
+		existing, err := x.client.Objects(n.kind).Get(ctx, x.args[0])
+		if err == nil && stored(existing) {
+			return o, api.Errorf(api.ErrorNameExists, "%s; change it with `bivy %s update`", api.KeyOf(o), n.kind)
+		}
+		if api.HasCode(err, api.ErrorNotFound) {
+			err = nil
+		}
+		return o, err
+	})
+}
+
+func (n noun[T]) update(f *flagSet) runFunc {
+	return n.write(f, func(ctx context.Context, x *execution) (none T, _ error) {
+		changes := false
+		f.Visit(func(given *flag.Flag) {
+			changes = changes || !slices.Contains([]string{"address", "namespace", "token", "detach"}, given.Name)
+		})
+		if !changes {
+			return none, usagef("give the flag of at least one setting to change")
+		}
+		return n.read(ctx, x.client, x.args[0])
+	})
+}
+
+// write edits the object that start gives, and starts over if someone else wrote first.
+func (n noun[T]) write(f *flagSet, start func(context.Context, *execution) (T, error)) runFunc {
+	s := &settings[T]{flags: f}
+	finish, detach := n.settings(s), detachFlag(f)
+	return func(ctx context.Context, x *execution) error {
+		var code packer
+		defer code.close()
+		var d *draft
+		var set changeset
+		err := retryConflicts(ctx, func() error {
+			o, err := start(ctx, x)
+			if err != nil {
+				return err
+			}
+			d = &draft{client: x.client, code: &code, current: map[api.Key]api.Object{}}
+			o = add(d, o)
+			for _, edit := range s.edits {
+				edit(o)
+			}
+			if finish != nil {
+				if err := finish(ctx, d, o); err != nil {
+					return err
+				}
+			}
+			if set, err = d.changeset(); err != nil {
+				return err
+			}
+			return x.commit(ctx, set, &code)
+		})
+		if err == nil && len(set) == 0 {
+			x.printf("No changes.")
+		}
+		if err != nil || *detach {
+			return err
+		}
+		return x.settle(ctx, d.wanted, set)
+	}
+}
+
+func retryConflicts(ctx context.Context, attempt func() error) error {
+	delays := backoff.NewExponentialBackOff()
+	delays.InitialInterval = 20 * time.Millisecond
+	for try := 1; ; try++ {
+		if err := attempt(); !api.HasCode(err, api.ErrorConflict) || try == maxUpdateTries {
+			return err
+		}
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(delays.NextBackOff()):
+		}
+	}
+}

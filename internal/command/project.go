@@ -1,0 +1,121 @@
+package command
+
+import (
+	"context"
+	"errors"
+
+	"github.com/bivyfn/bivy/api"
+	"github.com/bivyfn/bivy/jobspecs"
+)
+
+// maxGets is how many objects of a kind are read one by one rather than listed.
+const maxGets = 16
+
+// specFlags declares the flags of the commands that read specs.
+func specFlags(f *flagSet) func(x *execution) jobspecs.Options {
+	vars := f.pairs("var", "Set a variable, as `name=value`.")
+	files := f.list("var-file", "Read variables from an HCL `file`.")
+	project := f.String("project", "", "The project's `name`, in place of the one that the specs give.")
+	return func(x *execution) jobspecs.Options {
+		return jobspecs.Options{Paths: x.args, Vars: vars, VarFiles: *files, Project: *project, Namespace: x.client.Namespace()}
+	}
+}
+
+// packProject fills in the archives of the project's local code.
+func packProject(ctx context.Context, project *jobspecs.Project, code *packer) (err error) {
+	for _, local := range project.Local {
+		if *local.Archive, err = code.pack(ctx, local.Path); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// planProject works out the changes that bring the server to the specs.
+func planProject(ctx context.Context, client *api.Client, project *jobspecs.Project, code *packer, prune bool) (changeset, error) {
+	if err := packProject(ctx, project, code); err != nil {
+		return nil, err
+	}
+	current, err := readCurrent(ctx, client, project.Objects)
+	if err != nil {
+		return nil, err
+	}
+	var unwanted []api.Object
+	if prune {
+		if unwanted, err = readLeftovers(ctx, client, project); err != nil {
+			return nil, err
+		}
+	}
+	return newChangeset(project.Objects, unwanted, current), nil
+}
+
+// readCurrent reads the stored objects that have the names of these. It may return others too.
+func readCurrent(ctx context.Context, client *api.Client, objects []api.Object) (map[api.Key]api.Object, error) {
+	names := map[api.Kind][]string{}
+	for _, o := range objects {
+		names[o.Kind()] = append(names[o.Kind()], o.Meta().Name)
+	}
+	current := map[api.Key]api.Object{}
+	for kind, names := range names {
+		found, err := readNamed(ctx, client.Objects(kind), names)
+		if err != nil {
+			return nil, err
+		}
+		for _, o := range found {
+			if stored(o) {
+				current[api.KeyOf(o)] = o
+			}
+		}
+	}
+	return current, nil
+}
+
+// stored tells an object that was written from a built-in one.
+func stored(o api.Object) bool { return o.Meta().ResourceVersion != 0 }
+
+func readNamed(ctx context.Context, collection api.Collection[api.Object], names []string) ([]api.Object, error) {
+	if len(names) > maxGets {
+		return collection.List(ctx, api.ListOptions{})
+	}
+	var found []api.Object
+	for _, name := range names {
+		if o, err := collection.Get(ctx, name); err == nil {
+			found = append(found, o)
+		} else if !api.HasCode(err, api.ErrorNotFound) {
+			return nil, err
+		}
+	}
+	return found, nil
+}
+
+// readLeftovers lists what the project applied before, and no longer names.
+func readLeftovers(ctx context.Context, client *api.Client, project *jobspecs.Project) ([]api.Object, error) {
+	if project.Name == "" {
+		return nil, usagef("-prune needs a project's name: give -project")
+	}
+	wanted := map[api.Key]bool{}
+	for _, o := range project.Objects {
+		wanted[api.KeyOf(o)] = true
+	}
+	var leftovers []api.Object
+	for _, kind := range api.Kinds() {
+		objects, err := client.Objects(kind).List(ctx, api.ListOptions{Project: project.Name})
+		if err != nil {
+			return nil, err
+		}
+		for _, o := range objects {
+			if o.Meta().Project == project.Name && !wanted[api.KeyOf(o)] {
+				leftovers = append(leftovers, o)
+			}
+		}
+	}
+	return leftovers, nil
+}
+
+// explain points at the block that the server refused, if it named one.
+func explain(project *jobspecs.Project, err error) error {
+	if refusal, ok := errors.AsType[*api.Error](err); ok && refusal.Object != nil {
+		return project.Explain(*refusal.Object, err)
+	}
+	return err
+}

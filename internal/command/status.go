@@ -1,0 +1,146 @@
+package command
+
+import (
+	"context"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/bivyfn/bivy/api"
+)
+
+var statusCommand = command{
+	name:     "status",
+	synopsis: "Show the platform, or one function",
+	usage:    "[NAME]",
+	details: "Without NAME, shows the routers and each environment's pool, with the reason if Nomad cannot place it. " +
+		"With NAME, shows that function's instances, versions, triggers and last error.",
+	example: "bivy status hello",
+	setup: func(f *flagSet) runFunc {
+		asJSON := f.json()
+		return func(ctx context.Context, x *execution) error {
+			if len(x.args) == 0 {
+				status, err := x.client.Status(ctx)
+				return show(x, status, err, *asJSON, x.printStatus)
+			}
+			report, err := x.client.FunctionReport(ctx, x.args[0])
+			return show(x, report, err, *asJSON, x.printReport)
+		}
+	},
+}
+
+// show prints the result of a read, as JSON or as text.
+func show[T any](x *execution, value T, err error, asJSON bool, text func(T)) error {
+	if err != nil {
+		return err
+	}
+	if asJSON {
+		return x.printJSON(value)
+	}
+	text(value)
+	return nil
+}
+
+func (x *execution) printStatus(status *api.Status) {
+	fields := [][]string{{"Version", status.Version}, {"Namespace", x.client.Namespace()}, {"Routers", strings.Join(status.Routers, ", ")}}
+	for _, kind := range api.Kinds() {
+		fields = append(fields, []string{capitalized(kind.Plural()), strconv.Itoa(status.Objects[kind])})
+	}
+	x.fields(fields)
+
+	var pools [][]string
+	for _, p := range status.Pools {
+		pools = append(pools, []string{p.Environment, p.Namespace, strconv.Itoa(p.Size), strconv.Itoa(p.Ready),
+			strconv.Itoa(p.Starting), strconv.Itoa(p.Allocations), strconv.Itoa(p.Instances)})
+	}
+	x.section("Pools", []string{"Environment", "Namespace", "Size", "Ready", "Starting", "Allocations", "Instances"}, pools)
+
+	problems := slices.Clone(status.Problems)
+	for _, p := range status.Pools {
+		if p.Problem != "" {
+			key := api.Key{Kind: api.KindEnvironment, Namespace: p.Namespace, Name: p.Environment}
+			problems = append(problems, capitalized(key.String())+":\n"+indent(p.Problem))
+		}
+	}
+	if len(problems) > 0 {
+		x.heading("Problems")
+		x.colourf(yellow, "%s", strings.Join(problems, "\n"))
+	}
+}
+
+func (c *console) printReport(report *api.FunctionReport) {
+	f := report.Function
+	scaling := f.Spec.Scaling
+	c.fields(append(metadataFields(f), [][]string{
+		{"Package", f.Spec.Package},
+		{"Entrypoint", f.Spec.Entrypoint},
+		{"Live Version", versionNumber(f.Status.Live)},
+		{"Scaling", strconv.Itoa(scaling.Min) + " to " + count(scaling.Max, "instance") + ", " + count(scaling.Concurrency, "call") + " each"},
+	}...))
+
+	var instances, versions, triggers [][]string
+	for _, i := range report.Instances {
+		instances = append(instances, []string{shortID(i.ID), strconv.Itoa(i.Version), i.State, shortID(i.AllocationID), i.Address, timestamp(i.StartedAt)})
+	}
+	for _, v := range slices.Backward(f.Status.Versions) {
+		versions = append(versions, []string{strconv.Itoa(v.Number), strconv.FormatBool(v.Number == f.Status.Live),
+			string(v.State), v.Environment, shortID(v.Artifact.Sum), timestamp(v.CreatedAt)})
+	}
+	for _, key := range report.Triggers {
+		triggers = append(triggers, []string{string(key.Kind), key.Name})
+	}
+	c.section("Instances", []string{"ID", "Version", "State", "Allocation", "Address", "Started"}, instances)
+	c.section("Versions", []string{"Version", "Live", "State", "Environment", "Code", "Created"}, versions)
+	c.section("Triggers", []string{"Kind", "Name"}, triggers)
+
+	last := report.LastError
+	if v := f.Status.Newest(); v != nil && v.Error != "" && (last == nil || !strings.Contains(last.Message, v.Error)) {
+		c.heading("Version " + strconv.Itoa(v.Number) + " Failed")
+		c.printf("%s", indent(v.Error))
+	}
+	if last != nil {
+		c.heading("Last Error")
+		c.printf("%s\n%s", timestamp(last.Time), indent(last.Message))
+	}
+}
+
+// section prints a titled table.
+func (c *console) section(title string, columns []string, rows [][]string) {
+	c.heading(title)
+	if len(rows) == 0 {
+		c.printf("No %s", strings.ToLower(title))
+		return
+	}
+	c.table(append([][]string{columns}, rows...))
+}
+
+func metadataFields(o api.Object) [][]string {
+	m := o.Meta()
+	return [][]string{
+		{"Name", m.Name}, {"Namespace", m.Namespace}, {"Project", m.Project},
+		{"Created", timestamp(m.CreatedAt)}, {"Updated", timestamp(m.UpdatedAt)},
+	}
+}
+
+func versionNumber(number int) string {
+	if number == 0 {
+		return ""
+	}
+	return strconv.Itoa(number)
+}
+
+func timestamp(t time.Time) string {
+	if t.IsZero() {
+		return ""
+	}
+	return t.Local().Format(time.RFC3339)
+}
+
+func shortID(id string) string { return id[:min(len(id), 8)] }
+
+func capitalized(text string) string { return strings.ToUpper(text[:1]) + text[1:] }
+
+func indent(text string) string {
+	return "  " + strings.ReplaceAll(strings.TrimRight(text, "\n"), "\n", "\n  ")
+}
