@@ -195,18 +195,25 @@ func (c *Cluster) leftovers() error {
 }
 
 // Log returns what `bivy dev` has written to stdout and stderr, over all its runs.
-func (c *Cluster) Log() string {
-	text, err := os.ReadFile(c.logFile)
+func (c *Cluster) Log() string { return readLog(c.logFile) }
+
+// PID is that of the running `bivy dev`.
+func (c *Cluster) PID() int { return c.server.cmd.Process.Pid }
+
+func readLog(path string) string {
+	text, err := os.ReadFile(path)
 	if err != nil {
 		return err.Error()
 	}
 	return string(text)
 }
 
-func (c *Cluster) logEnd() string {
+func (c *Cluster) logEnd() string { return "the end of bivy dev's output:\n" + lastLines(c.Log()) }
+
+func lastLines(log string) string {
 	const shownLines = 30
-	lines := slices.Collect(strings.Lines(c.Log()))
-	return "the end of bivy dev's output:\n" + strings.Join(lines[max(0, len(lines)-shownLines):], "")
+	lines := slices.Collect(strings.Lines(log))
+	return strings.Join(lines[max(0, len(lines)-shownLines):], "")
 }
 
 func (c *Cluster) showLogOnFailure(t testing.TB) {
