@@ -3,6 +3,7 @@ package e2e
 import (
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -56,6 +57,7 @@ func TestPruneStaysWithinItsProject(t *testing.T) {
 	requireRefusal(t, c.Run(t, "package", "get", "pruned"), `Resource not found: package "pruned"`)
 	requireAnswer(t, c, "/kept", "own")
 	requireAnswer(t, c, "/foreign", "foreign")
+	require.NoError(t, os.Remove(filepath.Join(dir, "fn.sh")), "destroy needs no code")
 }
 
 func TestAFunctionIsManagedWithoutSpecs(t *testing.T) {

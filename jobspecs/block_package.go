@@ -46,7 +46,9 @@ func readArchive(b *block, name string) *api.Archive {
 		b.fail(name, "is empty: give a file, a folder or a URL")
 	case !strings.Contains(location, "://"):
 		path := beside(b.syntax.TypeRange.Filename, location)
-		checkLocal(b, name, path, sum)
+		if !b.ignoreCode {
+			checkLocal(b, name, path, sum)
+		}
 		b.project.Local = append(b.project.Local, LocalArchive{path, archive})
 	case !b.given(sumName):
 		b.fail(name, `a URL needs %s = "sha256:..."`, sumName)

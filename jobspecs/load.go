@@ -24,9 +24,10 @@ var objectBlocks = map[api.Kind]func(*block) api.Object{
 type loader struct {
 	*Diagnostics
 	scope
-	project   *Project
-	namespace string
-	inputs    map[string]bool
+	project    *Project
+	namespace  string
+	inputs     map[string]bool
+	ignoreCode bool
 	// incomplete is set when a file did not parse, so that names may seem to be missing.
 	incomplete bool
 }
@@ -38,6 +39,7 @@ func Load(options Options) (*Project, error) {
 		return nil, err
 	}
 	l := &loader{
+		ignoreCode:  options.IgnoreCode,
 		Diagnostics: &Diagnostics{sources: sources{}},
 		namespace:   cmp.Or(options.Namespace, api.DefaultNamespace),
 		inputs:      map[string]bool{},

@@ -23,6 +23,8 @@ type Options struct {
 	Namespace string
 	// Project overrides the project's name.
 	Project string
+	// IgnoreCode leaves local code unchecked, for a caller who needs only the objects' names.
+	IgnoreCode bool
 }
 
 // Project is a set of specs that are applied together.

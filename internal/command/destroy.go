@@ -22,6 +22,7 @@ var destroyCommand = command{
 }
 
 func (x *execution) destroy(ctx context.Context, options jobspecs.Options, detach bool) error {
+	options.IgnoreCode = true
 	project, err := jobspecs.Load(options)
 	if err != nil {
 		return err

@@ -1,0 +1,36 @@
+package command
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+func runCLI(t *testing.T, line string) (code int, stdout, stderr string) {
+	var out, errs strings.Builder
+	code = dispatch(t.Context(), newConsole(strings.NewReader(""), &out, &errs), strings.Fields(line))
+	return code, out.String(), errs.String()
+}
+
+func TestEveryCommandHasHelpWithAnExample(t *testing.T) {
+	for _, c := range commands() {
+		code, stdout, _ := runCLI(t, c.name+" -h")
+		require.Zero(t, code, c.name)
+		require.Regexp(t, `Example:\n.*bivy `, stdout, c.name)
+	}
+}
+
+func TestATypoGetsASuggestion(t *testing.T) {
+	for line, suggestion := range map[string]string{"aply": "apply", "fn craete": "create", "apply --prun": "-prune"} {
+		code, _, stderr := runCLI(t, line)
+		require.NotZero(t, code, line)
+		require.Regexp(t, `(?i)did you mean.*`+suggestion, stderr)
+	}
+}
+
+func TestControlCharactersNeverReachTheTerminal(t *testing.T) {
+	var out strings.Builder
+	newConsole(nil, &out, &out).printf("%s", "a\x1b[2Jb")
+	require.Equal(t, `a\u001b[2Jb`+"\n", out.String())
+}
