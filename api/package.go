@@ -20,6 +20,9 @@ type PackageSpec struct {
 	Private bool `json:"private,omitempty"`
 }
 
+// MaxBuildLog is how many bytes of a build's log are kept.
+const MaxBuildLog = 32 << 10
+
 // BuildState is how far a package's build has come.
 type BuildState string
 
@@ -39,6 +42,15 @@ type PackageStatus struct {
 	BuildID string `json:"build_id,omitempty"`
 	// BuildError says why the build failed.
 	BuildError string `json:"build_error,omitempty"`
+	// BuildLog is the end of the build's stdout and stderr, and BuildLogStart the
+	// number of bytes that came before it. Lists leave the log out.
+	BuildLog      string `json:"build_log,omitempty"`
+	BuildLogStart int64  `json:"build_log_start,omitempty"`
+	// BuildAttempts counts the starts of this build. A crash of Bivy's can cause more than one.
+	BuildAttempts int `json:"build_attempts,omitempty"`
+	// BuildInputs is a digest of what the build used. Equal inputs share a result, unless ForceBuild is set.
+	BuildInputs string `json:"build_inputs,omitempty"`
+	ForceBuild  bool   `json:"force_build,omitempty"`
 	// Artifact is the code to run: the deployment archive, or the last successful build.
 	Artifact Checksum `json:"artifact,omitzero"`
 	// UsedBy names the functions that use the package.
