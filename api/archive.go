@@ -27,7 +27,7 @@ const (
 type Archive struct {
 	Type    ArchiveType `json:"type"`
 	Literal []byte      `json:"literal,omitempty"`
-	// URL is an http or https address that the server fetches once, or the
+	// URL is an http or https address that the server fetches and keeps, or the
 	// address that UploadedArchive gives.
 	URL      string   `json:"url,omitempty"`
 	Checksum Checksum `json:"checksum"`

@@ -98,8 +98,15 @@ func (*Function) Kind() Kind { return KindFunction }
 // Meta implements Object.
 func (f *Function) Meta() *Metadata { return &f.Metadata }
 
-// References implements Object.
-func (f *Function) References() []Key { return []Key{f.Metadata.key(KindPackage, f.Spec.Package)} }
+// References implements Object. The live version keeps its environment, even
+// after the package has moved to another.
+func (f *Function) References() []Key {
+	keys := []Key{f.Metadata.key(KindPackage, f.Spec.Package)}
+	if live := f.Status.Version(0); live != nil {
+		keys = append(keys, f.Metadata.key(KindEnvironment, live.Environment))
+	}
+	return keys
+}
 
 func (f *Function) spec() any { return &f.Spec }
 

@@ -60,12 +60,19 @@ func (s *Scheduler) evict(p *pool, now time.Time) {
 	}
 	p.lastEviction = now
 	var idle []*instance
+	var cpu, memory int
 	for _, inst := range s.instances {
 		// Another pool's instance makes room only if its allocation goes with it.
-		helps := inst.allocation.pool == p || inst.allocation.spent
+		holder := inst.allocation.pool
+		helps := holder == p || inst.allocation.spent && holder.env != nil
 		if helps && !inst.idleSince.IsZero() && now.Sub(inst.idleSince) >= evictAfter {
 			idle = append(idle, inst)
+			cpu, memory = cpu+holder.env.Spec.Resources.CPU, memory+holder.env.Spec.Resources.Memory
 		}
+	}
+	// An environment that is too large to fit anyway must not cost others their instances.
+	if need := p.env.Spec.Resources; cpu < need.CPU || memory < need.Memory {
+		return
 	}
 	slices.SortFunc(idle, func(a, b *instance) int { return a.idleSince.Compare(b.idleSince) })
 	wanted := min(p.queue.waiting, maxStarting) - p.coming()

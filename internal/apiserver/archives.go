@@ -8,6 +8,7 @@ import (
 	"io"
 	"net/http"
 	"os"
+	"slices"
 	"strconv"
 
 	"github.com/bivyfn/bivy/api"
@@ -56,7 +57,7 @@ func (s *server) admitArchives(ctx context.Context, p *api.Package, dryRun bool)
 			continue
 		}
 		err := s.Archives.Touch(ctx, a.Checksum.Sum)
-		if api.HasCode(err, api.ErrorNotFound) {
+		if api.HasCode(err, api.ErrorNotFound) || err == nil && s.hasNewURL(p, a) {
 			err = s.obtain(ctx, a, dryRun)
 		}
 		if err != nil {
@@ -64,6 +65,17 @@ func (s *server) admitArchives(ctx context.Context, p *api.Package, dryRun bool)
 		}
 	}
 	return nil
+}
+
+// hasNewURL catches a URL that was changed without its checksum, which would otherwise keep the old code.
+func (s *server) hasNewURL(p *api.Package, a *api.Archive) bool {
+	if a.Type != api.ArchiveURL || a.Uploaded() {
+		return false
+	}
+	old := s.Mirror.Package(p.Metadata.Namespace, p.Metadata.Name)
+	return old == nil || !slices.ContainsFunc([]*api.Archive{old.Spec.Source, old.Spec.Deployment}, func(was *api.Archive) bool {
+		return was != nil && was.URL == a.URL && was.Checksum == a.Checksum
+	})
 }
 
 func (s *server) obtain(ctx context.Context, a *api.Archive, dryRun bool) error {
@@ -80,8 +92,7 @@ func (s *server) obtain(ctx context.Context, a *api.Archive, dryRun bool) error 
 		return err
 	}
 	defer content.Close()
-	// A dry run keeps it too, or the write that follows would fetch it again.
-	return s.receive(ctx, a.Checksum, content, true)
+	return s.receive(ctx, a.Checksum, content, !dryRun)
 }
 
 // receive verifies an archive, and refuses one that a worker could not unpack.

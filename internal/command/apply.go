@@ -56,7 +56,15 @@ func (x *execution) apply(ctx context.Context, options applyOptions) (*jobspecs.
 	if err != nil {
 		return project, err
 	}
-	if err := x.commit(ctx, set, &code); err != nil {
+	// Old versions need a pruned environment until their successors are live.
+	first, last := set.splitEnvironmentDeletions()
+	if len(last) > 0 {
+		err = x.check(ctx, set)
+	}
+	if err == nil {
+		err = x.commit(ctx, first, &code)
+	}
+	if err != nil {
 		return project, explain(project, err)
 	}
 	for _, s := range set.steps() {
@@ -69,8 +77,10 @@ func (x *execution) apply(ctx context.Context, options applyOptions) (*jobspecs.
 	} else {
 		x.printf("Project %q: %s.", project.Name, set.summary("created", "updated", "deleted"))
 	}
-	if options.detach {
-		return project, nil
+	if !options.detach {
+		if err := x.settle(ctx, project.Objects, set); err != nil {
+			return project, err
+		}
 	}
-	return project, x.settle(ctx, project.Objects, set)
+	return project, x.commit(ctx, last, &packer{})
 }

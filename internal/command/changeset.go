@@ -152,6 +152,15 @@ func groupRoutes(steps []step) changeset {
 	return set
 }
 
+// splitEnvironmentDeletions takes them off the end of the set.
+func (c changeset) splitEnvironmentDeletions() (rest, deletions changeset) {
+	at := slices.IndexFunc(c, func(group []step) bool { return group[0].after == nil && group[0].key().Kind == api.KindEnvironment })
+	if at < 0 {
+		return c, nil
+	}
+	return c[:at], c[at:]
+}
+
 func (c changeset) steps() []step { return slices.Concat(c...) }
 
 // changes lists the writes to send.

@@ -156,7 +156,9 @@ func (n noun[T]) delete(f *flagSet) runFunc {
 		if !stored(o) {
 			return fmt.Errorf("%s is built in, and cannot be deleted", api.KeyOf(o))
 		}
-		if err := x.client.Objects(n.kind).Delete(ctx, x.args[0]); err != nil {
+		if err := x.client.Objects(n.kind).Delete(ctx, x.args[0]); api.HasCode(err, api.ErrorInUse) {
+			return api.Errorf(api.ErrorInUse, "%s; delete or change those first", api.AsError(err).Message)
+		} else if err != nil {
 			return err
 		}
 		x.printf("Deleted %s", api.KeyOf(o))

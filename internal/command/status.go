@@ -45,7 +45,11 @@ func show[T any](x *execution, value T, err error, asJSON bool, text func(T)) er
 func (x *execution) printStatus(status *api.Status) {
 	fields := [][]string{{"Version", status.Version}, {"Namespace", x.client.Namespace()}, {"Routers", strings.Join(status.Routers, ", ")}}
 	for _, kind := range api.Kinds() {
-		fields = append(fields, []string{capitalized(kind.Plural()), strconv.Itoa(status.Objects[kind])})
+		stored := strconv.Itoa(status.Objects[kind])
+		if kind == api.KindEnvironment {
+			stored += ", and the built-in ones"
+		}
+		fields = append(fields, []string{capitalized(kind.Plural()), stored})
 	}
 	x.fields(fields)
 

@@ -37,6 +37,7 @@ func (s *Store) Check(ctx context.Context, changes ...api.Change) error {
 	}
 	tx, err := s.begin(ctx, expectedPaths(changes))
 	if err == nil {
+		tx.dryRun = true
 		_, err = tx.apply(changes)
 	}
 	return err
@@ -141,7 +142,7 @@ func (tx *Tx) take(s step) {
 	} else {
 		tx.write(objectPath(s.key), s.after)
 	}
-	tx.moveReferences(s)
+	tx.moveReferences(s.key, references(s.before), references(s.after))
 }
 
 func (tx *Tx) plan(change api.Change) (step, error) {

@@ -21,14 +21,13 @@ func references(o api.Object) []api.Key {
 	return o.References()
 }
 
-func (tx *Tx) moveReferences(s step) {
-	before, after := references(s.before), references(s.after)
+func (tx *Tx) moveReferences(user api.Key, before, after []api.Key) {
 	for _, used := range slices.Concat(before, after) {
 		uses := slices.Contains(after, used)
 		if uses == slices.Contains(before, used) {
 			continue
 		}
-		if path := usersPath(used) + keyPath(s.key); uses {
+		if path := usersPath(used) + keyPath(user); uses {
 			tx.write(path, true)
 		} else {
 			tx.remove(path)
@@ -36,7 +35,7 @@ func (tx *Tx) moveReferences(s step) {
 		if tx.userChanges[used] == nil {
 			tx.userChanges[used] = map[api.Key]bool{}
 		}
-		tx.userChanges[used][s.key] = uses
+		tx.userChanges[used][user] = uses
 	}
 }
 
@@ -132,6 +131,10 @@ func checkUse(user, used api.Object) error {
 
 func (tx *Tx) checkUnused(key api.Key) error {
 	users, err := tx.users(key)
+	if tx.dryRun && key.Kind == api.KindEnvironment {
+		// Live versions follow their packages to another environment, but only once that is written.
+		users = slices.DeleteFunc(users, func(user api.Key) bool { return user.Kind == api.KindFunction })
+	}
 	if err != nil || len(users) == 0 {
 		return err
 	}

@@ -31,7 +31,9 @@ type Tx struct {
 	values  map[string][]byte
 	written map[string]bool
 	// userChanges holds the users that this transaction added (true) or removed.
-	userChanges  map[api.Key]map[api.Key]bool
+	userChanges map[api.Key]map[api.Key]bool
+	// dryRun is set when nothing will commit.
+	dryRun       bool
 	journal      journal
 	journalIndex uint64
 }
@@ -195,7 +197,7 @@ func (s *Store) UpdateStatus(ctx context.Context, keys []api.Key, edit func(tx *
 	return s.update(ctx, expected, func(tx *Tx) error {
 		for _, key := range keys {
 			o, err := tx.find(key)
-			changed := false
+			changed, before := false, references(o)
 			if o != nil {
 				changed, err = edit(tx, o)
 			}
@@ -204,6 +206,7 @@ func (s *Store) UpdateStatus(ctx context.Context, keys []api.Key, edit func(tx *
 			}
 			if changed {
 				tx.write(objectPath(key), o)
+				tx.moveReferences(key, before, o.References())
 			}
 		}
 		return nil
