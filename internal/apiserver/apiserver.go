@@ -89,6 +89,7 @@ func (s *server) endpoints() []endpoint {
 		{http.MethodPut, "/v1/archives/:sum", binaryType, s.uploadArchive},
 		{http.MethodHead, "/v1/archives/:sum", "", s.keepArchive},
 		{http.MethodGet, "/v1/archives/:sum", "", s.downloadArchive},
+		{http.MethodPost, "/v1/packages/:name/rebuild", jsonType, s.rebuildPackage},
 		{http.MethodGet, "/v1/functions/:name/status", "", s.functionReport},
 		{http.MethodPost, "/v1/functions/:name/await", jsonType, s.awaitFunction},
 	}

@@ -43,7 +43,11 @@ func (c collection) list(r *request) (any, error) {
 	})
 	page := api.Page[api.Object]{Items: []api.Object{}}
 	for _, o := range found[:min(limit, len(found))] {
-		page.Items = append(page.Items, c.present(o))
+		shown := c.present(o)
+		if p, ok := shown.(*api.Package); ok {
+			p.Status.BuildLog = ""
+		}
+		page.Items = append(page.Items, shown)
 	}
 	if len(found) > limit {
 		last := found[limit-1].Meta()
@@ -77,7 +81,7 @@ func (s *server) current(ctx context.Context, key api.Key) (api.Object, uint64, 
 	return o, revision, nil
 }
 
-// present adds what is derived rather than stored.
+// present adds what is derived rather than stored, to a copy.
 func (s *server) present(o api.Object) api.Object {
 	stored, ok := o.(*api.Package)
 	if !ok {
@@ -88,6 +92,14 @@ func (s *server) present(o api.Object) api.Object {
 		p.Status.UsedBy = append(p.Status.UsedBy, user.Name)
 	}
 	return &p
+}
+
+func (s *server) rebuildPackage(r *request) (any, error) {
+	p, err := s.Store.Rebuild(r.Context(), r.key(api.KindPackage))
+	if err != nil {
+		return nil, err
+	}
+	return s.present(p), nil
 }
 
 func (c collection) create(r *request) (any, error) {

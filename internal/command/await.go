@@ -23,6 +23,9 @@ const (
 
 // settle returns once the objects answer, and prints the routes' URLs.
 func (x *execution) settle(ctx context.Context, objects []api.Object, set changeset) error {
+	if err := x.awaitBuilds(ctx, objects, set); err != nil {
+		return err
+	}
 	if err := x.awaitFunctions(ctx, affectedFunctions(objects, set)); err != nil {
 		return err
 	}

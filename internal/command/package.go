@@ -28,7 +28,7 @@ var packageNoun = noun[*api.Package]{
 		return fields
 	},
 	settings: func(s *settings[*api.Package]) finisher[*api.Package] { return newCodeFlags(s.flags).fill },
-	more:     []command{downloadCommand},
+	more:     []command{buildLogsCommand, rebuildCommand, downloadCommand},
 }
 
 // codeFlags describes a package. Functions have them too, for a package of their own.

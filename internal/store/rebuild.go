@@ -1,0 +1,24 @@
+package store
+
+import (
+	"context"
+
+	"github.com/google/uuid"
+
+	"github.com/bivyfn/bivy/api"
+)
+
+// Rebuild asks for a new build of a package's unchanged source. It supersedes one that is running.
+func (s *Store) Rebuild(ctx context.Context, key api.Key) (rebuilt *api.Package, err error) {
+	_, err = s.UpdateStatus(ctx, []api.Key{key}, func(_ *Tx, o api.Object) (bool, error) {
+		if rebuilt, _ = o.(*api.Package); rebuilt.Spec.Deployment != nil {
+			return false, api.Errorf(api.ErrorInvalidArgument, "%s has code that is ready to run, so there is nothing to build", key)
+		}
+		rebuilt.Status = api.PackageStatus{Build: api.BuildPending, BuildID: uuid.NewString(), ForceBuild: true, Artifact: rebuilt.Status.Artifact}
+		return true, nil
+	})
+	if err == nil && rebuilt == nil {
+		err = notFound(key)
+	}
+	return rebuilt, err
+}
