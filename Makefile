@@ -1,9 +1,12 @@
 TOOLS ?= $(CURDIR)/.tools
 export TOOLS
+# Property tests draw the same cases on every run, unless told otherwise.
+export RAPID_SEED ?= 1
+export RAPID_NOFAILFILE = true
 # Set in each recipe, because make looks a command up in the PATH that it started with.
 WITH_TOOLS = PATH="$(TOOLS)/bin:$$PATH"
 
-.PHONY: build dev tools lint-tools test test-packages test-e2e lint clean
+.PHONY: build dev tools test-tools lint-tools test test-packages test-e2e bench lint clean
 
 build:
 	CGO_ENABLED=0 go build -o bin/bivy ./cmd/bivy
@@ -14,6 +17,9 @@ dev: tools build
 tools:
 	@tools/install.sh
 
+test-tools: tools
+	@tools/install.sh test
+
 lint-tools:
 	@tools/install.sh lint
 
@@ -21,12 +27,17 @@ lint-tools:
 .NOTPARALLEL:
 test: test-packages test-e2e
 
-test-packages: tools
+test-packages: test-tools
 	$(WITH_TOOLS) go test -race -p 2 -timeout 20m $$(go list -e ./... | grep -Ev '/e2e(/|$$)')
 
 # Go's test cache cannot see that these depend on the binary that they build.
-test-e2e: tools
+test-e2e: test-tools
 	$(WITH_TOOLS) go test -race -p 1 -count=1 -timeout 30m ./e2e/...
+
+# BENCH is a regular expression that picks benchmarks by name.
+BENCH ?= .
+bench: test-tools
+	$(WITH_TOOLS) BIVY_E2E_RACE=0 go test -tags bench -v -count=1 -timeout 60m -run '$(value BENCH)' ./e2e/bench
 
 lint: lint-tools
 	$(WITH_TOOLS) tools/lint.sh

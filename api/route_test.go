@@ -2,7 +2,6 @@ package api
 
 import (
 	"errors"
-	"flag"
 	"fmt"
 	"slices"
 	"strings"
@@ -11,14 +10,6 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 )
-
-// TestMain fixes the seed of the property tests. -rapid.seed overrides it.
-func TestMain(m *testing.M) {
-	if err := errors.Join(flag.Set("rapid.seed", "1"), flag.Set("rapid.nofailfile", "true")); err != nil {
-		panic(err)
-	}
-	m.Run()
-}
 
 func normalRoute(path, host string, methods ...string) *Route {
 	r := &Route{Metadata{Name: "r"}, RouteSpec{Path: path, Host: host, Methods: slices.Clone(methods), Function: FunctionReference{Name: "f"}}}

@@ -1,8 +1,6 @@
 package jobspecs
 
 import (
-	"errors"
-	"flag"
 	"os"
 	"path/filepath"
 	"slices"
@@ -13,14 +11,6 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"pgregory.net/rapid"
 )
-
-// TestMain fixes the seed of the property tests. -rapid.seed overrides it.
-func TestMain(m *testing.M) {
-	if err := errors.Join(flag.Set("rapid.seed", "1"), flag.Set("rapid.nofailfile", "true")); err != nil {
-		panic(err)
-	}
-	m.Run()
-}
 
 func fullSpec(t *testing.T) (text string, load func(require.TestingT, string) (*Project, error)) {
 	src, err := os.ReadFile("testdata/full.bivy.hcl")
