@@ -37,7 +37,7 @@ test-e2e: test-tools
 # BENCH is a regular expression that picks benchmarks by name.
 BENCH ?= .
 bench: test-tools
-	$(WITH_TOOLS) BIVY_E2E_RACE=0 go test -tags bench -v -count=1 -timeout 60m -run '$(value BENCH)' ./e2e/bench
+	$(WITH_TOOLS) go test -tags bench -v -count=1 -timeout 60m -run '$(value BENCH)' ./e2e/bench
 
 lint: lint-tools
 	$(WITH_TOOLS) tools/lint.sh

@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Fills $TOOLS/bin (default .tools/bin). What is already there is kept.
 #   install.sh        Nomad, Consul, and a python3 that has Flask
+#   install.sh test   SeaweedFS, the S3 server that tests use
 #   install.sh lint   the linters
 set -euo pipefail
 
@@ -140,6 +141,12 @@ case ${1:-} in
   install_agent nomad 1.11.3 1.11.3
   install_python
   ;;
+test)
+  if missing weed; then
+    from_conda weed seaweedfs=4.18 || from_path weed ||
+      fail "could not get SeaweedFS: install micromamba, or put weed on the PATH, and run this again"
+  fi
+  ;;
 lint) install_linters ;;
-*) fail "usage: $0 [lint]" ;;
+*) fail "usage: $0 [test|lint]" ;;
 esac

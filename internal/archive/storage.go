@@ -24,9 +24,12 @@ type Storage interface {
 	Open(ctx context.Context, sum string) (io.ReadCloser, int64, error)
 	// Touch refreshes a blob's time, which holds off its collection.
 	Touch(ctx context.Context, sum string) error
+	Stat(ctx context.Context, sum string) (Blob, error)
 	List(ctx context.Context) ([]Blob, error)
 	// Delete takes an unknown sum as done.
 	Delete(ctx context.Context, sum string) error
+	// Sweep removes what interrupted writes left before a given time.
+	Sweep(ctx context.Context, before time.Time) error
 }
 
 // Blob describes a stored archive.
@@ -36,11 +39,7 @@ type Blob struct {
 	Modified time.Time
 }
 
-const (
-	partialPrefix = "partial-"
-	// abandonedAfter spares the uploads of other servers that share the folder.
-	abandonedAfter = 24 * time.Hour
-)
+const partialPrefix = "partial-"
 
 type folder string
 
@@ -49,26 +48,34 @@ func NewFolder(dir string) (Storage, error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, fmt.Errorf("cannot make the folder for archives: %w", err)
 	}
-	files, err := os.ReadDir(dir)
-	if err != nil {
-		return nil, fmt.Errorf("cannot read the folder for archives: %w", err)
-	}
+	return folder(dir), nil
+}
+
+func (f folder) Sweep(_ context.Context, before time.Time) error {
+	files, err := os.ReadDir(string(f))
 	for _, file := range files {
 		if !strings.HasPrefix(file.Name(), partialPrefix) {
 			continue
 		}
-		if info, err := file.Info(); err == nil && time.Since(info.ModTime()) > abandonedAfter {
-			_ = os.Remove(filepath.Join(dir, file.Name())) // the next start tries again
+		if info, gone := file.Info(); gone == nil && info.ModTime().Before(before) {
+			err = errors.Join(err, os.RemoveAll(filepath.Join(string(f), file.Name())))
 		}
 	}
-	return folder(dir), nil
+	return err
 }
 
 func checksum(sum string) api.Checksum { return api.Checksum{Type: api.ChecksumSHA256, Sum: sum} }
 
-func (f folder) path(sum string) (string, error) {
+func validateSum(sum string) error {
 	if !checksum(sum).Valid() {
-		return "", invalid("%.80q is not a sha256 checksum of 64 lower-case hex digits", sum)
+		return invalid("%.80q is not a sha256 checksum of 64 lower-case hex digits", sum)
+	}
+	return nil
+}
+
+func (f folder) path(sum string) (string, error) {
+	if err := validateSum(sum); err != nil {
+		return "", err
 	}
 	return filepath.Join(string(f), sum), nil
 }
@@ -100,7 +107,7 @@ func (f folder) Put(ctx context.Context, sum string, r io.Reader) error {
 		err = os.Rename(partial.Name(), path)
 	}
 	if err != nil {
-		_ = os.Remove(partial.Name()) // NewFolder sweeps what this misses
+		_ = os.Remove(partial.Name()) // Sweep removes what this misses
 		return err
 	}
 	dir, err := os.Open(string(f))
@@ -132,6 +139,18 @@ func (f folder) Touch(_ context.Context, sum string) error {
 		return err
 	}
 	return notFound(os.Chtimes(path, time.Time{}, time.Now()), sum)
+}
+
+func (f folder) Stat(_ context.Context, sum string) (Blob, error) {
+	path, err := f.path(sum)
+	if err != nil {
+		return Blob{}, err
+	}
+	info, err := os.Stat(path)
+	if err != nil {
+		return Blob{}, notFound(err, sum)
+	}
+	return Blob{sum, info.Size(), info.ModTime()}, nil
 }
 
 func (f folder) List(context.Context) ([]Blob, error) {

@@ -16,6 +16,7 @@ import (
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 
 	"github.com/bivyfn/bivy/internal/apiserver"
+	"github.com/bivyfn/bivy/internal/archive"
 )
 
 // The roles that a server can take.
@@ -82,6 +83,9 @@ type ArchivesConfig struct {
 	// Path defaults to the folder "archives" in the data folder.
 	Path       string   `hcl:"path,optional"`
 	AllowFetch []string `hcl:"allow_fetch,optional"`
+	// Grace is how long an unused archive is kept. It defaults to an hour.
+	Grace string            `hcl:"grace,optional"`
+	S3    *archive.S3Config `hcl:"s3,block"`
 }
 
 // DefaultConfig keeps everything on loopback.
@@ -142,6 +146,7 @@ func (c *Config) Validate() error {
 	check(slices.Contains([]string{"docker", "exec", "raw_exec"}, c.Workers.Driver), "workers.driver: %q is not docker, exec or raw_exec", c.Workers.Driver)
 	_, err := apiserver.ParseFetchPolicy(c.Archives.AllowFetch)
 	check(err == nil, "archives.allow_fetch: %v", err)
+	mistakes = append(mistakes, c.Archives.validate())
 	return errors.Join(mistakes...)
 }
 

@@ -12,8 +12,10 @@ import (
 	"github.com/google/uuid"
 	consul "github.com/hashicorp/consul/api"
 	"github.com/hashicorp/go-hclog"
+	lru "github.com/hashicorp/golang-lru/v2"
 	nomad "github.com/hashicorp/nomad/api"
 
+	"github.com/bivyfn/bivy/api"
 	"github.com/bivyfn/bivy/internal/apiserver"
 	"github.com/bivyfn/bivy/internal/archive"
 	"github.com/bivyfn/bivy/internal/blocking"
@@ -48,6 +50,7 @@ type server struct {
 	signer   *signing.Signer
 	verifier *signing.Verifier
 	archives archive.Storage
+	literals *lru.Cache[api.Checksum, []byte]
 
 	api, public, rpc *listener
 	scheduler        schedulerLink
@@ -97,7 +100,7 @@ func (s *server) connect(ctx context.Context, private bool) (err error) {
 			return fmt.Errorf("clearing up after the last server: %w", err)
 		}
 	}
-	if s.archives, err = s.openArchives(); err != nil {
+	if s.archives, err = s.openArchives(ctx); err != nil {
 		return fmt.Errorf("opening the archive storage: %w", err)
 	}
 	return nil
@@ -171,6 +174,9 @@ func (s *server) startRoles(l *layer) error {
 		return err
 	}
 	s.startScheduler(l, platform)
+	if err := s.startCollector(l); err != nil {
+		return err
+	}
 	// The API calls functions through a router of its own, public or not.
 	s.router = router.New(router.Config{
 		ID: s.id, Mirror: s.mirror, Catalog: s.catalog, Signer: s.signer, Scheduler: s.scheduler, Logger: s.log.Named(roleRouter),
