@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"testing"
 	"time"
@@ -88,6 +89,10 @@ func start(t testing.TB, weed string) (*Server, error) {
 	require.NotEmpty(t, ports, "too few free ports")
 	for i, flag := range portFlags {
 		args = append(args, fmt.Sprintf("-%s=%d", flag, ports[i]))
+		if part, isGRPC := strings.CutSuffix(flag, ".port.grpc"); isGRPC {
+			// No flag moves these sockets, and an early exit leaves none.
+			t.Cleanup(func() { _ = os.Remove(fmt.Sprintf("/tmp/seaweedfs-%s-grpc-%d.sock", part, ports[i])) })
+		}
 	}
 	s := &Server{Endpoint: fmt.Sprint("127.0.0.1:", ports[0])}
 	s.Client, err = minio.New(s.Endpoint, &minio.Options{Creds: credentials.NewStaticV4(AccessKey, SecretKey, ""), Region: "us-east-1", MaxRetries: 1})
@@ -97,8 +102,12 @@ func start(t testing.TB, weed string) (*Server, error) {
 	running, kill := context.WithCancel(context.Background())
 	cmd := exec.CommandContext(running, weed, args...)
 	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = dir, []string{"HOME=" + dir, "TMPDIR=" + dir}, &output, &output
+	cmd.SysProcAttr = endWithTests()
 	exited := make(chan error, 1)
 	go func() {
+		// Linux sends the parent-death signal when the starting thread ends, so keep that thread.
+		runtime.LockOSThread()
+		defer runtime.UnlockOSThread()
 		exited <- cmd.Run()
 		close(exited)
 		kill()

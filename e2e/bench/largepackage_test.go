@@ -1,0 +1,91 @@
+//go:build bench && linux
+
+package bench
+
+import (
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/bivyfn/bivy/e2e/internal/harness"
+	"github.com/bivyfn/bivy/internal/archive/s3test"
+)
+
+const (
+	megabyte      = 1_000_000
+	packageSize   = 200 * megabyte
+	residentLimit = 100 * megabyte
+)
+
+func TestLargePackage(t *testing.T) {
+	t.Run("folder", func(t *testing.T) { measureLargePackage(t, harness.Start(t)) })
+	t.Run("s3", func(t *testing.T) {
+		measureLargePackage(t, harness.Start(t, "-config", harness.ConfigFile(t, "archives {\n"+s3test.Start(t).HCL()+"\n}")))
+	})
+}
+
+func measureLargePackage(t *testing.T, c *harness.Cluster) {
+	dir := harness.Project(t, map[string]string{
+		"code/run.sh": "#!/bin/sh\nsha256sum <\"$(dirname \"$0\")/data\"\n",
+		"main.bivy.hcl": `
+function "large" {
+  environment = "binary"
+  code        = "code"
+  entrypoint  = "run.sh"
+}
+route "large" {
+  path     = "/large"
+  function = "large"
+}`})
+	data, err := os.Create(filepath.Join(dir, "code", "data"))
+	require.NoError(t, err)
+	digest := sha256.New()
+	_, err = io.CopyN(io.MultiWriter(data, digest), rand.NewChaCha8([32]byte{}), packageSize)
+	require.NoError(t, errors.Join(err, data.Close()))
+
+	apply := exec.CommandContext(t.Context(), harness.Binary(t), "apply", dir)
+	apply.Env = []string{"BIVY_ADDR=" + c.APIAddr}
+	began := time.Now()
+	output, err := apply.CombinedOutput()
+	require.NoError(t, err, "%s", output)
+	t.Logf("apply  %5.1f s", time.Since(began).Seconds())
+	require.Contains(t, c.Get(t, "/large").Body, fmt.Sprintf("%x", digest.Sum(nil)))
+
+	var worker int64
+	for _, p := range c.Processes(t) {
+		if line, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", p.PID)); strings.HasSuffix(string(line), "bivy\x00worker\x00") {
+			worker = max(worker, peakResident(t, p.PID))
+		}
+	}
+	report := func(name string, peak int64) {
+		t.Logf("%-6s %5.1f MB resident at most (limit %d MB)", name, float64(peak)/megabyte, residentLimit/megabyte)
+		assert.Positive(t, peak, name)
+		assert.Less(t, peak, int64(residentLimit), name)
+	}
+	report("CLI", apply.ProcessState.SysUsage().(*syscall.Rusage).Maxrss<<10)
+	report("server", peakResident(t, c.PID()))
+	report("worker", worker)
+}
+
+// peakResident returns the most bytes that a live process has ever had resident.
+func peakResident(t *testing.T, pid int) int64 {
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+	require.NoError(t, err)
+	_, figure, _ := strings.Cut(string(status), "VmHWM:")
+	var kibibytes int64
+	_, err = fmt.Sscan(figure, &kibibytes)
+	require.NoError(t, err)
+	return kibibytes << 10
+}
