@@ -83,6 +83,8 @@ func Open(ctx context.Context, config Config) (Host, error) {
 		return openPython(ctx, config)
 	case "node":
 		return openNode(ctx, config)
+	case "go":
+		return golangHost{env: config.Env}, nil
 	case "binary":
 		return openBinary(config)
 	}
