@@ -1,0 +1,89 @@
+package runtimes
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"encoding/json"
+	"io"
+	"net/http"
+	"time"
+)
+
+const (
+	customMaxReply   = 1 << 20
+	customMaxRefusal = 8 << 10
+	// customLastWords lets a failing runtime's output and exit arrive, as they travel apart from its reply.
+	customLastWords = 200 * time.Millisecond
+)
+
+// customLoadRequest is Fission's request, with a key that only a multiplexing runtime gets.
+type customLoadRequest struct {
+	FunctionLoadRequest
+	Env map[string]string `json:"env,omitempty"`
+}
+
+func (s *customServer) loadV1(ctx context.Context) error {
+	return s.load(ctx, "/specialize", "text/plain", nil)
+}
+
+func (s *customServer) loadV2(ctx context.Context, request customLoadRequest) error {
+	body, err := json.Marshal(request)
+	if err != nil {
+		return err
+	}
+	return s.load(ctx, "/v2/specialize", "application/json", body)
+}
+
+func (s *customServer) load(ctx context.Context, path, contentType string, body []byte) error {
+	request, err := http.NewRequest(http.MethodPost, "http://"+s.address+path, bytes.NewReader(body))
+	if err != nil {
+		return err
+	}
+	request.Header.Set("Content-Type", contentType)
+	request.Close = true
+	status, refusal, err := s.send(ctx, request)
+	if err == nil && status < http.StatusMultipleChoices {
+		return nil
+	}
+	select {
+	case <-s.Done():
+	case <-ctx.Done():
+	case <-time.After(customLastWords):
+	}
+	switch {
+	case err == nil:
+		return s.failure("the runtime answered POST %s with status %d: %s", path, status, bytes.TrimSpace(refusal))
+	case ctx.Err() != nil:
+		return ctx.Err()
+	case s.Err() != nil:
+		return s.failure("the runtime exited while it loaded the code (%v)", s.Err())
+	}
+	return s.failure("the runtime did not answer POST %s: %v", path, err)
+}
+
+// send never repeats a request, because most runtimes refuse a second load.
+func (s *customServer) send(ctx context.Context, request *http.Request) (status int, refusal []byte, err error) {
+	conn, err := s.dial(ctx)
+	if err != nil {
+		return 0, nil, err
+	}
+	hangUp := func() { _ = conn.Close() }
+	defer hangUp()
+	defer context.AfterFunc(ctx, hangUp)()
+	if err := request.Write(conn); err != nil {
+		return 0, nil, err
+	}
+	replies := bufio.NewReader(io.LimitReader(conn, customMaxReply))
+	for {
+		response, err := http.ReadResponse(replies, request)
+		if err != nil {
+			return 0, nil, err
+		}
+		if response.StatusCode >= http.StatusOK {
+			// The status decides, even if the body is cut short.
+			refusal, _ = io.ReadAll(io.LimitReader(response.Body, customMaxRefusal))
+			return response.StatusCode, refusal, nil
+		}
+	}
+}

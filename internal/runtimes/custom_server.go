@@ -1,0 +1,162 @@
+package runtimes
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os/exec"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/bivyfn/bivy/api"
+)
+
+const (
+	customPortVariable = "BIVY_RUNTIME_PORT"
+	customCodeVariable = "BIVY_CODE_PATH"
+
+	// customBootTimeout is shorter than the worker's wait for a runtime, so that this cause is the one shown.
+	customBootTimeout  = 100 * time.Second
+	customBootAttempts = 4
+	customMaxPoll      = 50 * time.Millisecond
+)
+
+var (
+	errCustomPortTaken = errors.New("another process listens there")
+	errCustomExited    = errors.New("it exited")
+)
+
+// customServer is one process of a custom runtime.
+type customServer struct {
+	*child
+	address        string
+	listener       *customListener
+	stdout, stderr nodeOutput
+}
+
+// bootCustomServer returns once the command listens. Any process may take a
+// free port before the command binds it, so a start that fails gets another.
+func bootCustomServer(ctx context.Context, config Config, codePath string, env map[string]string) (*customServer, error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, customBootTimeout, fmt.Errorf("%s passed", customBootTimeout))
+	defer cancel()
+	program := config.Runtime.Command[0]
+	for attempt := 1; ; attempt++ {
+		s, err := startCustomServer(config, codePath, env)
+		if err != nil {
+			return nil, api.Errorf(api.ErrorLoadFailed,
+				"runtime.command cannot run %q, which must be on the Nomad client or in the image: %v", program, err)
+		}
+		if err = s.awaitListener(ctx); err == nil {
+			if s.listener.exposed() {
+				config.Logger.Warn("the runtime listens on every interface, where anyone can load code into it; make it bind 127.0.0.1")
+			}
+			return s, nil
+		}
+		s.Stop()
+		raced := errors.Is(err, errCustomPortTaken) || errors.Is(err, errCustomExited)
+		if !raced || config.Runtime.Port != 0 || attempt == customBootAttempts {
+			return nil, s.failure("runtime.command %q did not listen on %s: %v", program, s.address, err)
+		}
+	}
+}
+
+func startCustomServer(config Config, codePath string, env map[string]string) (*customServer, error) {
+	port, err := customPort(config.Runtime.Port)
+	if err != nil {
+		return nil, err
+	}
+	ours := []string{
+		customPortVariable + "=" + strconv.Itoa(port), "RUNTIME_PORT=" + strconv.Itoa(port), customCodeVariable + "=" + codePath,
+	}
+	command := customExpand(config.Runtime.Command, append(ours, config.Env...))
+	program, err := childLookPath(command[0], config.Env)
+	if err != nil {
+		return nil, err
+	}
+	s := &customServer{address: net.JoinHostPort("127.0.0.1", strconv.Itoa(port))}
+	cmd := exec.Command(program, command[1:]...)
+	// The working folder stays the worker's, which in a container is the image's.
+	cmd.Env = append(cmd.Env, config.Env...)
+	for name, value := range env {
+		cmd.Env = append(cmd.Env, name+"="+value)
+	}
+	cmd.Env = append(cmd.Env, ours...)
+	cmd.Stdout, cmd.Stderr = &s.stdout, &s.stderr
+	if s.child, err = startChild(cmd); err != nil {
+		return nil, err
+	}
+	s.listener = &customListener{group: s.pid, port: port}
+	return s, nil
+}
+
+func customPort(fixed int) (int, error) {
+	if fixed != 0 {
+		return fixed, nil
+	}
+	listener, err := net.Listen("tcp4", "127.0.0.1:0")
+	if err != nil {
+		return 0, fmt.Errorf("finding a free port: %w", err)
+	}
+	return listener.Addr().(*net.TCPAddr).Port, listener.Close()
+}
+
+// customExpand fills in Bivy's and Nomad's variables. Any other ${...} may be a script's, and stays.
+func customExpand(command, env []string) []string {
+	var pairs []string
+	for _, variable := range env {
+		name, value, _ := strings.Cut(variable, "=")
+		if name == customPortVariable || name == customCodeVariable || strings.HasPrefix(name, "NOMAD_") {
+			pairs = append(pairs, "${"+name+"}", value)
+		}
+	}
+	replacer := strings.NewReplacer(pairs...)
+	expanded := make([]string, len(command))
+	for i, word := range command {
+		expanded[i] = replacer.Replace(word)
+	}
+	return expanded
+}
+
+func (s *customServer) awaitListener(ctx context.Context) error {
+	for began := time.Now(); ; {
+		conn, err := s.dial(ctx)
+		if err == nil {
+			return conn.Close()
+		}
+		if errors.Is(err, errCustomPortTaken) {
+			return err
+		}
+		select {
+		case <-s.Done():
+			return fmt.Errorf("%w (%w)", errCustomExited, s.Err())
+		case <-ctx.Done():
+			return fmt.Errorf("%w: %w", context.Cause(ctx), err)
+		case <-time.After(min(time.Millisecond+time.Since(began)/20, customMaxPoll)):
+		}
+	}
+}
+
+// dial connects to this process and no other, even if it has lost its port.
+func (s *customServer) dial(ctx context.Context) (net.Conn, error) {
+	var dialer net.Dialer
+	conn, err := dialer.DialContext(ctx, "tcp4", s.address)
+	if err != nil {
+		return nil, err
+	}
+	if err := s.listener.verify(); err != nil {
+		_ = conn.Close()
+		return nil, err
+	}
+	return conn, nil
+}
+
+// failure adds the end of the process's output to a message.
+func (s *customServer) failure(format string, args ...any) error {
+	message := fmt.Sprintf(format, args...)
+	if output := strings.TrimSpace(s.stdout.recent() + s.stderr.recent()); output != "" {
+		message += "\nLast output:\n" + output
+	}
+	return api.Errorf(api.ErrorLoadFailed, "%s", strings.ToValidUTF8(message, ""))
+}
