@@ -114,7 +114,7 @@ func TestArchivesOnS3(t *testing.T) {
 	}))
 	defer allowed.Close()
 	settings := func(grace string) string {
-		return fmt.Sprintf("archives {\ngrace = %q\nallow_fetch = [%q]\n%s\n}", grace, allowed.Listener.Addr(), s3.HCL())
+		return fmt.Sprintf("log_level = \"debug\"\narchives {\ngrace = %q\nallow_fetch = [%q]\n%s\n}", grace, allowed.Listener.Addr(), s3.HCL())
 	}
 	config := harness.ConfigFile(t, settings("1h"))
 	c := harness.Start(t, "-config", config)
@@ -126,7 +126,8 @@ func TestArchivesOnS3(t *testing.T) {
 	requireRefusal(t, c.Run(t, "apply", fromURL(allowed.URL+"/moved", remote)), "allow_fetch")
 	require.Zero(t, trespasses.Load())
 	requireRefusal(t, c.Run(t, "apply", fromURL(allowed.URL, "other")), "checksum")
-	c.MustRun(t, "apply", fromURL(allowed.URL, remote))
+	remoteDir := fromURL(allowed.URL, remote)
+	c.MustRun(t, "apply", remoteDir)
 	requireAnswer(t, c, "/remote", "remote")
 
 	// The first is too large to travel inline.
@@ -139,8 +140,11 @@ func TestArchivesOnS3(t *testing.T) {
 	c.MustRun(t, "apply", dir)
 	requireAnswer(t, c, "/kept", "current")
 
+	upload := func(content string) {
+		require.NoError(t, c.API(t).UploadArchive(t.Context(), api.LiteralArchive([]byte(content)).Checksum, strings.NewReader(content), int64(len(content))))
+	}
 	const orphan = "never referred to"
-	require.NoError(t, c.API(t).UploadArchive(t.Context(), api.LiteralArchive([]byte(orphan)).Checksum, strings.NewReader(orphan), int64(len(orphan))))
+	upload(orphan)
 	unreadable := &consul.KVPair{Key: "bivy/objects/" + string(api.KindPackage) + "/default/unreadable.json", Value: []byte("{")}
 	_, err := c.Consul(t).KV().Put(unreadable, nil)
 	require.NoError(t, err)
@@ -156,8 +160,18 @@ func TestArchivesOnS3(t *testing.T) {
 	require.NoError(t, err)
 	harness.Eventually(t, "the unused archive is collected", func() error { return holds(!inBucket(orphan), "it is there") })
 	require.Equal(t, "current", awaitAnswer(t, c, "/kept"))
-	c.Stop(t)
+	// The orphan's pass may still be under way, but not once another orphan has gone.
+	const straggler = "nor was this"
+	upload(straggler)
+	harness.Eventually(t, "a later pass is made", func() error { return holds(!inBucket(straggler), "the archive is there") })
 	for _, content := range []string{remote, old, current} {
 		require.True(t, inBucket(content))
 	}
+
+	c.MustRun(t, "destroy", remoteDir)
+	c.MustRun(t, "destroy", dir)
+	harness.Eventually(t, "an empty store holds collection off for twice the grace", func() error {
+		return holds(strings.Count(c.Log(), "keeping all archives") > 8, "the log does not say so")
+	})
+	require.True(t, inBucket(current))
 }
