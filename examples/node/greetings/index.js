@@ -1,0 +1,4 @@
+"use strict";
+
+/** @param {string} name */
+exports.greet = (name) => `Hello, ${name}!`;

@@ -1,0 +1,9 @@
+function "node-example" {
+  environment = "node"
+  source      = "."
+}
+
+route "node-example" {
+  path     = "/node"
+  function = "node-example"
+}

@@ -1,0 +1,9 @@
+function "python-example" {
+  environment = "python"
+  source      = "."
+}
+
+route "python-example" {
+  path     = "/python"
+  function = "python-example"
+}
