@@ -7,7 +7,7 @@ import (
 	"net/http"
 )
 
-// Handler is the default entrypoint: curl "$BIVY_ROUTER_ADDR/go?name=Ada".
+// Handler is the default entrypoint: curl "http://127.0.0.1:4688/go?name=Ada".
 func Handler(w http.ResponseWriter, r *http.Request) { greet(w, r, "Hello") }
 
 // Goodbye answers /go/goodbye.

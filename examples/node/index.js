@@ -1,4 +1,4 @@
-// Greets the caller: curl "$BIVY_ROUTER_ADDR/node?name=Ada"
+// Greets the caller: curl "http://127.0.0.1:4688/node?name=Ada"
 "use strict";
 
 // @ts-ignore The build installs it.

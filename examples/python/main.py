@@ -1,4 +1,4 @@
-"""Greets the caller: curl "$BIVY_ROUTER_ADDR/python?name=Ada"."""
+"""Greets the caller: curl "http://127.0.0.1:4688/python?name=Ada"."""
 
 from typing import Any
 
