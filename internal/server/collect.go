@@ -3,11 +3,8 @@ package server
 import (
 	"context"
 	"errors"
-	"fmt"
-	"strings"
+	"slices"
 	"time"
-
-	consul "github.com/hashicorp/consul/api"
 
 	"github.com/bivyfn/bivy/api"
 	"github.com/bivyfn/bivy/internal/archive"
@@ -58,48 +55,26 @@ func (s *server) startCollector(l *layer) error {
 }
 
 func (s *server) usedArchives(ctx context.Context, thorough bool) (map[string]bool, error) {
-	used := map[string]bool{}
-	if thorough {
-		if err := s.markStored(ctx, used); err != nil {
-			return nil, err
-		}
-	}
 	if _, err := s.mirror.CatchUp(ctx); err != nil {
 		return nil, err
 	}
-	users := s.mirror.Select(func(key api.Key, _ api.Object) bool {
-		return key.Kind == api.KindPackage || key.Kind == api.KindFunction
-	})
+	kinds := []api.Kind{api.KindPackage, api.KindFunction}
+	users := s.mirror.Select(func(key api.Key, _ api.Object) bool { return slices.Contains(kinds, key.Kind) })
+	if thorough {
+		// The mirror passes over an object that it cannot decode; the store fails.
+		var err error
+		if users, err = s.store.List(ctx, kinds...); err != nil {
+			return nil, err
+		}
+	}
 	if len(users) == 0 {
 		return nil, errNoUsers
 	}
+	used := map[string]bool{}
 	for _, user := range users {
 		markArchives(used, user)
 	}
 	return used, nil
-}
-
-// markStored reads Consul itself, because the mirror passes over an object that it cannot decode.
-func (s *server) markStored(ctx context.Context, used map[string]bool) error {
-	for _, kind := range []api.Kind{api.KindPackage, api.KindFunction} {
-		prefix := "bivy/objects/" + string(kind) + "/"
-		paths, _, err := s.consul.KV().Keys(prefix, "", (&consul.QueryOptions{RequireConsistent: true}).WithContext(ctx))
-		if err != nil {
-			return err
-		}
-		for _, path := range paths {
-			namespace, name, _ := strings.Cut(strings.TrimSuffix(strings.TrimPrefix(path, prefix), ".json"), "/")
-			object, err := s.store.Get(ctx, api.Key{Kind: kind, Namespace: namespace, Name: name})
-			if err != nil && !api.HasCode(err, api.ErrorNotFound) {
-				return fmt.Errorf("reading %s: %w", path, err)
-			}
-			markArchives(used, object)
-		}
-	}
-	if len(used) == 0 {
-		return errNoUsers
-	}
-	return nil
 }
 
 func markArchives(used map[string]bool, object api.Object) {

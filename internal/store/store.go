@@ -53,6 +53,25 @@ func (s *Store) Get(ctx context.Context, key api.Key) (api.Object, error) {
 	return s.newTx(ctx).Get(key)
 }
 
+// List reads all objects of some kinds at one instant, and fails if any is unreadable.
+func (s *Store) List(ctx context.Context, kinds ...api.Kind) ([]api.Object, error) {
+	pairs, _, err := s.consul.KV().List(objectsPrefix, readOptions(ctx))
+	if err != nil {
+		return nil, unavailable(ctx, err)
+	}
+	var objects []api.Object
+	for _, pair := range pairs {
+		if key, ok := parseKeyPath(strings.TrimPrefix(pair.Key, objectsPrefix)); ok && slices.Contains(kinds, key.Kind) {
+			o := key.Kind.New()
+			if err := decode(pair.Key, pair.Value, o); err != nil {
+				return nil, err
+			}
+			objects = append(objects, o)
+		}
+	}
+	return objects, nil
+}
+
 // Revision returns the number of the newest write.
 func (s *Store) Revision(ctx context.Context) (uint64, error) {
 	j, _, err := s.readJournal(ctx, 0)
