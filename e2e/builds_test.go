@@ -18,18 +18,8 @@ import (
 	"github.com/bivyfn/bivy/e2e/internal/harness"
 )
 
-// Clusters inherit this, and so do not each compile Go's standard library into a cache of their own.
-func init() {
-	cache, err := exec.Command("go", "env", "GOCACHE").Output()
-	if err == nil {
-		err = os.Setenv("GOCACHE", strings.TrimSpace(string(cache)))
-	}
-	if err != nil {
-		panic(err)
-	}
-}
-
 // warmGoCache does the slow part of a first Go build where no time limit applies.
+// `bivy dev` builds with the same cache.
 func warmGoCache(t *testing.T) {
 	t.Helper()
 	cmd := exec.CommandContext(t.Context(), "go", "build", "-trimpath", "./internal/runtimes/golang")
