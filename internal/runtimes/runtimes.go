@@ -79,6 +79,8 @@ type Process interface {
 // Open returns once the runtime can load a function without delay. ctx bounds only that.
 func Open(ctx context.Context, config Config) (Host, error) {
 	switch config.Language {
+	case "":
+		return openCustom(ctx, config)
 	case "python":
 		return openPython(ctx, config)
 	case "node":
