@@ -82,7 +82,7 @@ def describe(call):
 func TestCustomRuntimeVersion1(t *testing.T) {
 	c := harness.Shared(t)
 	deploy(t, c, customProject(t, files{
-		"app.bivy.hcl": customEnvironment("custom-v1", `"$${BIVY_CODE_PATH}"`, "", "version = 1") +
+		"app.bivy.hcl": customEnvironment("custom-v1", `"${BIVY_CODE_PATH}"`, "", "version = 1") +
 			spec("custom-v1", "custom-v1", "fn.py", ""),
 		"fn.py": "import os\ndef main(call):\n    return os.path.basename(call['load']['filepath'])\n",
 	}))
