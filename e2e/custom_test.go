@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -117,4 +118,14 @@ func TestCustomRuntimeExample(t *testing.T) {
 	c.MustRun(t, "apply", dir)
 	t.Cleanup(func() { c.MustRun(t, "destroy", dir) })
 	requireAnswer(t, c, "/custom", "Hello from custom, in a custom runtime: GET /custom\n")
+}
+
+func TestCustomRuntimeWithABuilder(t *testing.T) {
+	c := harness.Shared(t)
+	deploy(t, c, customProject(t, files{
+		"app.bivy.hcl": customEnvironment("custom-built", "", `builder { command = "sh make.sh" }`, "") +
+			strings.Replace(spec("custom-built", "custom-built", "src", ""), "code ", "source ", 1),
+		"src/make.sh": `printf 'def main(call):\n    return "built"\n' >"$DEPLOY_PKG"`,
+	}))
+	requireAnswer(t, c, "/custom-built", "built")
 }
