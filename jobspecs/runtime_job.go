@@ -73,24 +73,8 @@ func RuntimeJob(env *api.Environment, p Platform) (*nomad.Job, error) {
 	if err != nil {
 		return nil, api.Errorf(api.ErrorInvalidArgument, "%s: %v", api.KeyOf(env), err)
 	}
-	id := RuntimeJobID(env.Metadata.Name)
-	job := &nomad.Job{
-		ID:               &id,
-		Name:             &id,
-		Namespace:        new(cmp.Or(env.Metadata.Namespace, api.DefaultNamespace)),
-		Type:             new(nomad.JobTypeBatch),
-		ParameterizedJob: &nomad.ParameterizedJobConfig{Payload: "forbidden"},
-		Meta:             map[string]string{MetaEnvironment: env.Metadata.Name},
-		TaskGroups: []*nomad.TaskGroup{{
-			Name:             new(TaskName),
-			Count:            new(1),
-			RestartPolicy:    &nomad.RestartPolicy{Attempts: new(0), Mode: new("fail")},
-			ReschedulePolicy: &nomad.ReschedulePolicy{Attempts: new(0), Unlimited: new(false)},
-			EphemeralDisk:    &nomad.EphemeralDisk{SizeMB: new(50)},
-			Networks:         []*nomad.NetworkResource{workerNetwork(&env.Spec.Runtime)},
-			Tasks:            []*nomad.Task{task},
-		}},
-	}
+	job := dispatchedJob(RuntimeJobID(env.Metadata.Name), env, task)
+	job.TaskGroups[0].Networks = []*nomad.NetworkResource{workerNetwork(&env.Spec.Runtime)}
 	place(job, &env.Spec, p)
 
 	encoded, err := json.Marshal(job)
@@ -100,6 +84,26 @@ func RuntimeJob(env *api.Environment, p Platform) (*nomad.Job, error) {
 	digest := sha256.Sum256(encoded)
 	job.Meta[MetaDigest] = hex.EncodeToString(digest[:12])
 	return job, nil
+}
+
+// dispatchedJob makes a parameterized job that runs a task once for each dispatch.
+func dispatchedJob(id string, env *api.Environment, task *nomad.Task) *nomad.Job {
+	return &nomad.Job{
+		ID:               &id,
+		Name:             &id,
+		Namespace:        new(cmp.Or(env.Metadata.Namespace, api.DefaultNamespace)),
+		Type:             new(nomad.JobTypeBatch),
+		ParameterizedJob: &nomad.ParameterizedJobConfig{Payload: "forbidden"},
+		Meta:             map[string]string{MetaEnvironment: env.Metadata.Name},
+		TaskGroups: []*nomad.TaskGroup{{
+			Name:             new(task.Name),
+			Count:            new(1),
+			RestartPolicy:    &nomad.RestartPolicy{Attempts: new(0), Mode: new("fail")},
+			ReschedulePolicy: &nomad.ReschedulePolicy{Attempts: new(0), Unlimited: new(false)},
+			EphemeralDisk:    &nomad.EphemeralDisk{SizeMB: new(50)},
+			Tasks:            []*nomad.Task{task},
+		}},
+	}
 }
 
 func workerNetwork(r *api.Runtime) *nomad.NetworkResource {
@@ -112,26 +116,45 @@ func workerNetwork(r *api.Runtime) *nomad.NetworkResource {
 }
 
 func workerTask(s *api.EnvironmentSpec, p Platform) (*nomad.Task, error) {
+	task, err := bivyTask(TaskName, "worker", s, p)
+	if err != nil {
+		return nil, err
+	}
+	task.KillTimeout = new(drainTimeout)
+	task.Env[workerapi.ConfigVariable] = workerapi.Config{
+		PublicKey: p.PublicKey,
+		Language:  s.Language,
+		Runtime:   s.Runtime,
+		Capacity:  s.FunctionsPerAllocation,
+	}.Encode()
+	return task, nil
+}
+
+func driverOf(r *api.Runtime, p Platform) string {
+	if r.Driver == "" && r.Image != "" {
+		return "docker"
+	}
+	return cmp.Or(r.Driver, p.Driver)
+}
+
+// bivyTask makes a task that runs a bivy command with the runtime's driver and image.
+func bivyTask(name, command string, s *api.EnvironmentSpec, p Platform) (*nomad.Task, error) {
 	if p.WorkerPath == "" {
 		return nil, errors.New("the server has no worker path")
 	}
 	task := &nomad.Task{
-		Name:        TaskName,
-		Driver:      cmp.Or(s.Runtime.Driver, p.Driver),
-		Env:         map[string]string{},
-		KillSignal:  "SIGTERM",
-		KillTimeout: new(drainTimeout),
-		LogConfig:   &nomad.LogConfig{MaxFiles: new(2), MaxFileSizeMB: new(5)},
+		Name:       name,
+		Driver:     driverOf(&s.Runtime, p),
+		Env:        map[string]string{},
+		KillSignal: "SIGTERM",
+		LogConfig:  &nomad.LogConfig{MaxFiles: new(2), MaxFileSizeMB: new(5)},
 		// Function code can read whatever the task can.
 		Identity: &nomad.WorkloadIdentity{Name: "default", Env: false, File: false},
-	}
-	if s.Runtime.Driver == "" && s.Runtime.Image != "" {
-		task.Driver = "docker"
 	}
 	maps.Copy(task.Env, p.Env)
 	switch task.Driver {
 	case "exec", "raw_exec":
-		task.Config = map[string]any{"command": p.WorkerPath, "args": []string{"worker"}}
+		task.Config = map[string]any{"command": p.WorkerPath, "args": []string{command}}
 	case "docker":
 		image := cmp.Or(s.Runtime.Image, stockImages[s.Language])
 		if image == "" {
@@ -143,7 +166,7 @@ func workerTask(s *api.EnvironmentSpec, p Platform) (*nomad.Task, error) {
 			"image":      image,
 			"force_pull": s.Runtime.ForcePull,
 			"entrypoint": []string{containerWorker},
-			"args":       []string{"worker"},
+			"args":       []string{command},
 			// The worker binds the address that Nomad advertises.
 			"network_mode": "host",
 			"mount": []map[string]any{
@@ -153,11 +176,5 @@ func workerTask(s *api.EnvironmentSpec, p Platform) (*nomad.Task, error) {
 	default:
 		return nil, fmt.Errorf("the driver must be docker, exec or raw_exec, not %q", task.Driver)
 	}
-	task.Env[workerapi.ConfigVariable] = workerapi.Config{
-		PublicKey: p.PublicKey,
-		Language:  s.Language,
-		Runtime:   s.Runtime,
-		Capacity:  s.FunctionsPerAllocation,
-	}.Encode()
 	return task, nil
 }

@@ -16,14 +16,21 @@ const zipEpoch = 1<<5 | 1
 
 // Pack writes a file or a folder's contents as a zip that depends only on
 // names, contents, run bits and links. A zip or tar.gz is copied as it is.
-func Pack(w io.Writer, path string) error {
+func Pack(w io.Writer, path string) error { return pack(w, path, readRules) }
+
+// PackAll is Pack without ignore rules, for what a build has made.
+func PackAll(w io.Writer, path string) error {
+	return pack(w, path, func(string) (rules, error) { return nil, nil })
+}
+
+func pack(w io.Writer, path string, rulesOf func(dir string) (rules, error)) error {
 	info, err := os.Stat(path)
 	if err != nil {
 		return err
 	}
 	w = &cappedWriter{w, api.MaxArchiveSize}
 	if info.IsDir() {
-		return packFolder(w, path)
+		return packFolder(w, path, rulesOf)
 	}
 	if !info.Mode().IsRegular() {
 		return invalid("%s is neither a file nor a folder", path)
@@ -46,7 +53,7 @@ func Pack(w io.Writer, path string) error {
 }
 
 // packFolder lists everything first, so that a refusal comes before any output.
-func packFolder(w io.Writer, path string) error {
+func packFolder(w io.Writer, path string, rulesOf func(dir string) (rules, error)) error {
 	dir, err := filepath.Abs(path)
 	if err == nil {
 		dir, err = filepath.EvalSymlinks(dir)
@@ -54,7 +61,7 @@ func packFolder(w io.Writer, path string) error {
 	if err != nil {
 		return err
 	}
-	ignore, err := readRules(dir)
+	ignore, err := rulesOf(dir)
 	if err != nil {
 		return err
 	}

@@ -59,6 +59,7 @@ func (x *execution) dev(ctx context.Context, config *server.Config) (err error) 
 	if config.DataDir, err = filepath.Abs(config.DataDir); err != nil {
 		return err
 	}
+	useOwnBuildSettings(ctx, config)
 	// These mistakes are better heard of before the agents have started.
 	if len(x.args) > 0 {
 		if _, err := jobspecs.Load(jobspecs.Options{Paths: x.args}); err != nil {

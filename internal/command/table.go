@@ -23,6 +23,6 @@ func commands() []command {
 		packageNoun.commands(),
 		functionNoun.commands(),
 		routeNoun.commands(),
-		[]command{versionCommand, workerCommand},
+		[]command{versionCommand, workerCommand, buildTaskCommand},
 	)
 }

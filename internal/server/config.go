@@ -24,9 +24,10 @@ const (
 	roleAPI       = "api"
 	roleRouter    = "router"
 	roleScheduler = "scheduler"
+	roleBuilder   = "builder"
 )
 
-func allRoles() []string { return []string{roleAPI, roleRouter, roleScheduler} }
+func allRoles() []string { return []string{roleAPI, roleRouter, roleScheduler, roleBuilder} }
 
 // Config is a server's configuration. No block is nil.
 type Config struct {
@@ -39,6 +40,7 @@ type Config struct {
 	Nomad    *AgentConfig    `hcl:"nomad,block"`
 	Consul   *AgentConfig    `hcl:"consul,block"`
 	Workers  *WorkersConfig  `hcl:"workers,block"`
+	Builds   *BuildsConfig   `hcl:"builds,block"`
 	Archives *ArchivesConfig `hcl:"archives,block"`
 }
 
@@ -78,6 +80,17 @@ type WorkersConfig struct {
 	Env         map[string]string `hcl:"env,optional"`
 }
 
+// BuildsConfig is the builds block.
+type BuildsConfig struct {
+	Concurrency int `hcl:"concurrency,optional"`
+	// Memory is the least MiB that a build reserves.
+	Memory int `hcl:"memory,optional"`
+	// CacheDir is on the Nomad clients. Without it, builds keep nothing.
+	CacheDir string `hcl:"cache_dir,optional"`
+	// Env holds proxy and index settings.
+	Env map[string]string `hcl:"env,optional"`
+}
+
 // ArchivesConfig is the archives block.
 type ArchivesConfig struct {
 	// Path defaults to the folder "archives" in the data folder.
@@ -99,6 +112,7 @@ func DefaultConfig() *Config {
 		Nomad:    &AgentConfig{},
 		Consul:   &AgentConfig{},
 		Workers:  &WorkersConfig{Driver: "docker"},
+		Builds:   &BuildsConfig{Concurrency: 2, Memory: 1024},
 		Archives: &ArchivesConfig{},
 	}
 }
@@ -144,6 +158,12 @@ func (c *Config) Validate() error {
 	check(!c.has(roleAPI) || isLoopback(c.API.Address) || c.API.AllowUnauthenticated,
 		"api.address: anyone who reaches %q could run code in the cluster; use a loopback address, or set api.allow_unauthenticated", c.API.Address)
 	check(slices.Contains([]string{"docker", "exec", "raw_exec"}, c.Workers.Driver), "workers.driver: %q is not docker, exec or raw_exec", c.Workers.Driver)
+	check(c.Builds.Concurrency >= 1, "builds.concurrency: must be 1 or more, not %d", c.Builds.Concurrency)
+	check(c.Builds.Memory >= 64, "builds.memory: must be 64 MiB or more, not %d", c.Builds.Memory)
+	check(c.Builds.CacheDir == "" || strings.HasPrefix(c.Builds.CacheDir, "/"), "builds.cache_dir: %q is not an absolute path", c.Builds.CacheDir)
+	for name, value := range c.Builds.Env {
+		check(name != "" && !strings.ContainsAny(name, "=\x00") && !strings.Contains(value, "\x00"), "builds.env: %q cannot be set as a variable", name)
+	}
 	_, err := apiserver.ParseFetchPolicy(c.Archives.AllowFetch)
 	check(err == nil, "archives.allow_fetch: %v", err)
 	mistakes = append(mistakes, c.Archives.validate())

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 
 	"github.com/google/uuid"
 	consul "github.com/hashicorp/consul/api"
@@ -16,6 +17,7 @@ import (
 	nomad "github.com/hashicorp/nomad/api"
 
 	"github.com/bivyfn/bivy/api"
+	"github.com/bivyfn/bivy/builder"
 	"github.com/bivyfn/bivy/internal/apiserver"
 	"github.com/bivyfn/bivy/internal/archive"
 	"github.com/bivyfn/bivy/internal/blocking"
@@ -54,6 +56,7 @@ type server struct {
 
 	api, public, rpc *listener
 	scheduler        schedulerLink
+	builder          atomic.Pointer[builder.Manager] // set while this process leads
 	router           *router.Router
 }
 
@@ -174,6 +177,9 @@ func (s *server) startRoles(l *layer) error {
 		return err
 	}
 	s.startScheduler(l, platform)
+	if err := s.startBuilder(l, platform); err != nil {
+		return err
+	}
 	if err := s.startCollector(l); err != nil {
 		return err
 	}

@@ -1,0 +1,202 @@
+package builder
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"sync"
+	"time"
+
+	nomad "github.com/hashicorp/nomad/api"
+
+	"github.com/bivyfn/bivy/api"
+	"github.com/bivyfn/bivy/internal/nomadjob"
+)
+
+const (
+	// maxAttempts keeps a build that takes its manager or node down from doing so for good.
+	maxAttempts = 3
+	// pollInterval is how often a build's allocation is looked at and its log saved.
+	pollInterval = 500 * time.Millisecond
+	// deadlineGrace is for pulling an image and moving archives. The task times the command itself.
+	deadlineGrace = 2 * time.Minute
+	// unfitPatience is how long a build that suits no node waits for one.
+	unfitPatience = 2 * time.Second
+	// roomPatience is how long a build waits for a full or unreachable cluster. It tries each roomInterval.
+	roomPatience = 2 * time.Minute
+	roomInterval = 5 * time.Second
+)
+
+// attempt is a dispatched build, as its task's requests see it.
+type attempt struct {
+	// ctx ends with the turn.
+	ctx   context.Context
+	order order
+	// outcome takes the first result.
+	outcome chan outcome
+	// uploading is held during an upload.
+	uploading sync.Mutex
+
+	mu  sync.Mutex
+	log excerpt
+}
+
+// outcome has an artifact or a failure.
+type outcome struct {
+	artifact api.Checksum
+	failure  string
+}
+
+func (a *attempt) conclude(o outcome) {
+	select {
+	case a.outcome <- o:
+	default:
+	}
+}
+
+func (a *attempt) output() excerpt {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.log
+}
+
+// run dispatches the build and sees it to its end. If it settles nothing, the build gets another turn.
+func (t *turn) run(ctx context.Context) {
+	if attempts := t.pkg.Status.BuildAttempts; attempts >= maxAttempts {
+		t.fail(ctx, t.earlierLog(), fmt.Sprintf("the build was interrupted %d times, by the loss of its build manager or its allocation", attempts))
+		return
+	}
+	job, err := t.jobs.describe(t.env)
+	if err != nil {
+		t.fail(ctx, t.earlierLog(), api.AsError(err).Message)
+		return
+	}
+	a := &attempt{ctx: ctx, outcome: make(chan outcome, 1), order: order{
+		Source: t.pkg.Spec.Source.Checksum, Command: commandOf(t.pkg, t.env), Language: t.env.Spec.Language,
+		Timeout: time.Duration(t.env.Spec.Builder.Timeout), Cache: t.config.Settings.Cache(t.env), Env: t.config.Env,
+	}}
+	if a.order.Command == "" && a.order.Language == "" {
+		t.fail(ctx, t.earlierLog(), "a runtime of your own has no default build: set the package's build_command or the environment's builder.command")
+		return
+	}
+	token := rand.Text()
+	defer t.admit(token, a)()
+	ref, err := t.jobs.dispatch(ctx, api.KeyOf(t.env), job, ticket{t.config.URL, token})
+	switch {
+	case err == nil:
+		defer t.jobs.release(ctx, ref)
+		t.follow(ctx, a, ref)
+	case isRefusal(err):
+		t.fail(ctx, t.earlierLog(), err.Error())
+	case ctx.Err() == nil:
+		t.postpone(ctx, err.Error())
+	}
+}
+
+// postpone gives the build's place to others for a while, or fails it if it has waited enough.
+func (t *turn) postpone(ctx context.Context, cause string) {
+	b, now := t.build, time.Now()
+	b.notBefore = now.Add(roomInterval)
+	if b.fullSince.IsZero() {
+		b.fullSince = now
+		t.write(ctx, func(s *api.PackageStatus) {
+			s.Build = api.BuildPending
+			setLog(s, t.earlierLog().noting("waiting: "+cause))
+		})
+	} else if now.Sub(b.fullSince) >= min(roomPatience, time.Duration(t.env.Spec.Builder.Timeout)) {
+		t.fail(ctx, t.earlierLog(), cause)
+	}
+}
+
+// awaitPlacement reports whether Nomad gave the job an allocation.
+func (t *turn) awaitPlacement(ctx context.Context, job nomadjob.Ref) bool {
+	for began := time.Now(); ; {
+		allocation, err := t.jobs.allocation(ctx, job)
+		if allocation != nil {
+			return true
+		}
+		var blockage nomadjob.Blockage
+		if err == nil {
+			blockage, err = t.jobs.client.Blockage(ctx, job)
+		}
+		switch waited := time.Since(began); {
+		case blockage.Exhausted:
+			t.postpone(ctx, blockage.Reason)
+			return false
+		case blockage.Reason != "" && waited >= unfitPatience:
+			t.fail(ctx, t.earlierLog(), blockage.Reason)
+			return false
+		case waited >= roomPatience && err != nil:
+			t.fail(ctx, t.earlierLog(), err.Error())
+			return false
+		case waited >= roomPatience:
+			t.fail(ctx, t.earlierLog(), fmt.Sprintf("Nomad did not place job %q within %s", job.ID, roomPatience))
+			return false
+		}
+		select {
+		case <-ctx.Done():
+			return false
+		case <-time.After(pollInterval / 5):
+		}
+	}
+}
+
+func (t *turn) follow(ctx context.Context, a *attempt, job nomadjob.Ref) {
+	if !t.awaitPlacement(ctx, job) {
+		return
+	}
+	t.build.fullSince = time.Time{}
+	before := t.earlierLog()
+	if attempts := t.pkg.Status.BuildAttempts; attempts > 0 {
+		before = before.noting(fmt.Sprintf("the build was interrupted; starting again (attempt %d of %d)", attempts+1, maxAttempts))
+	}
+	if t.started = t.write(ctx, func(s *api.PackageStatus) {
+		s.Build = api.BuildRunning
+		s.BuildAttempts++
+		setLog(s, before)
+	}); !t.started {
+		return
+	}
+	deadline := time.After(a.order.Timeout + deadlineGrace)
+	tick := time.NewTicker(pollInterval)
+	defer tick.Stop()
+	for saved := before; ; {
+		select {
+		case <-ctx.Done():
+			return
+		case o := <-a.outcome:
+			if log := before.then(a.output()); o.failure != "" {
+				t.fail(ctx, log, o.failure)
+			} else {
+				t.succeed(ctx, log, o.artifact)
+			}
+			return
+		case <-deadline:
+			a.conclude(outcome{failure: overdue(a.order.Timeout)})
+		case <-tick.C:
+			if log := before.then(a.output()); log != saved {
+				if saved = log; !t.write(ctx, func(s *api.PackageStatus) { setLog(s, log) }) {
+					return
+				}
+			}
+			if t.interrupted(ctx, a, job) {
+				return
+			}
+		}
+	}
+}
+
+// interrupted reports whether Nomad took the allocation away, which is no fault
+// of the build's. If the task died by itself, it concludes the attempt.
+func (t *turn) interrupted(ctx context.Context, a *attempt, job nomadjob.Ref) bool {
+	allocation, err := t.jobs.allocation(ctx, job)
+	switch {
+	case err != nil, len(a.outcome) > 0: // a task can finish without Nomad's servers
+	case allocation == nil, allocation.DesiredStatus != nomad.AllocDesiredStatusRun, allocation.ClientStatus == nomad.AllocClientStatusLost,
+		allocation.ClientStatus == nomad.AllocClientStatusComplete:
+		return true
+	case nomadjob.Ended(allocation):
+		a.conclude(outcome{failure: t.jobs.client.ExplainEnd(ctx, allocation)})
+	}
+	return false
+}

@@ -1,0 +1,276 @@
+// Package builder turns packages' source into deployment archives. It holds
+// the build manager, and the task that runs inside an allocation.
+package builder
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"net/http"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+	nomad "github.com/hashicorp/nomad/api"
+
+	"github.com/bivyfn/bivy/api"
+	"github.com/bivyfn/bivy/internal/archive"
+	"github.com/bivyfn/bivy/internal/blocking"
+	"github.com/bivyfn/bivy/internal/store"
+	"github.com/bivyfn/bivy/jobspecs"
+)
+
+// maxChores bounds the turns in progress that only write a status, and so take no place among the builds.
+const maxChores = 4
+
+// Config is what a Manager works with.
+type Config struct {
+	Store    *store.Store
+	Mirror   *store.Mirror
+	Nomad    *nomad.Client
+	Archives archive.Storage
+	Platform jobspecs.Platform
+	Settings jobspecs.BuildSettings
+	// Concurrency is how many builds run at once.
+	Concurrency int
+	// Env is set for every build.
+	Env map[string]string
+	// URL is where allocations reach the Manager's ServeHTTP.
+	URL string
+	// TempDir holds uploads while they are checked.
+	TempDir string
+	Logger  hclog.Logger
+}
+
+// Manager runs the builds that packages ask for, during one term as leader.
+type Manager struct {
+	config  Config
+	jobs    *jobs
+	handler http.Handler
+	wake    chan struct{}
+
+	mu      sync.Mutex
+	builds  map[api.Key]*build
+	arrived uint64
+	// running and chores count the turns in progress.
+	running, chores int
+	// built finds packages that have succeeded, by their BuildInputs.
+	built map[string]map[api.Key]*api.Package
+	// attempts finds the dispatched builds, by their tokens.
+	attempts map[string]*attempt
+}
+
+// build is a package's place in the queue. It has turns until its BuildID is settled or stale.
+type build struct {
+	key   api.Key
+	id    string
+	place uint64
+	// cancel is set during a turn, which alone may then use the fields below.
+	cancel context.CancelFunc
+	// inputs is set during a turn that runs a task.
+	inputs string
+
+	notBefore time.Time
+	// fullSince is when the cluster first had no room for it.
+	fullSince time.Time
+	// mustRun is set when an earlier result turned out to be gone.
+	mustRun bool
+}
+
+// New makes a Manager, which can be run once.
+func New(config Config) *Manager {
+	m := &Manager{
+		config: config, jobs: newJobs(config), wake: make(chan struct{}, 1),
+		builds: map[api.Key]*build{}, built: map[string]map[api.Key]*api.Package{}, attempts: map[string]*attempt{},
+	}
+	m.handler = m.routes()
+	return m
+}
+
+// Run builds until ctx ends. The next leader restarts the builds that this cuts short.
+func (m *Manager) Run(ctx context.Context, term store.Term) error {
+	if !m.catchUp(ctx) {
+		return nil
+	}
+	var turns sync.WaitGroup
+	defer turns.Wait()
+	defer m.config.Mirror.Subscribe(m.observe)()
+	turns.Go(func() { m.jobs.keep(ctx, term) })
+	tick := time.NewTicker(time.Second)
+	defer tick.Stop()
+	for ctx.Err() == nil {
+		if term.Confirmed() {
+			m.startTurns(ctx, &turns)
+		}
+		select {
+		case <-ctx.Done():
+		case <-m.wake:
+		case <-tick.C:
+		}
+	}
+	return nil
+}
+
+func (m *Manager) observe(events []store.Event) {
+	m.jobs.observe(events)
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	var packages []*api.Package
+	for _, e := range events {
+		switch e.Key.Kind {
+		case api.KindEnvironment:
+			for _, key := range m.config.Mirror.Users(e.Key) {
+				if pkg, ok := m.config.Mirror.Get(key).(*api.Package); ok {
+					packages = append(packages, pkg)
+				}
+			}
+		case api.KindPackage:
+			old, _ := e.Old.(*api.Package)
+			pkg, _ := e.New.(*api.Package)
+			m.index(e.Key, old, pkg)
+			if pkg == nil {
+				m.drop(e.Key)
+			} else {
+				packages = append(packages, pkg)
+			}
+		}
+	}
+	// So that a new leader keeps the order in which they came.
+	slices.SortStableFunc(packages, func(a, b *api.Package) int {
+		return cmp.Compare(a.Metadata.ResourceVersion, b.Metadata.ResourceVersion)
+	})
+	for _, pkg := range packages {
+		m.track(pkg)
+	}
+	nudge(m.wake)
+}
+
+func (m *Manager) index(key api.Key, old, pkg *api.Package) {
+	if old != nil {
+		inputs := old.Status.BuildInputs
+		if delete(m.built[inputs], key); len(m.built[inputs]) == 0 {
+			delete(m.built, inputs)
+		}
+	}
+	if pkg != nil && pkg.Status.Build == api.BuildSucceeded {
+		inputs := pkg.Status.BuildInputs
+		if m.built[inputs] == nil {
+			m.built[inputs] = map[api.Key]*api.Package{}
+		}
+		m.built[inputs][key] = pkg
+	}
+}
+
+func (m *Manager) track(pkg *api.Package) {
+	key := api.KeyOf(pkg)
+	wanted := needsBuild(pkg) || deservesRetry(pkg, m.environment(pkg))
+	if b := m.builds[key]; b != nil && wanted && b.id == pkg.Status.BuildID {
+		return
+	}
+	if m.drop(key); wanted {
+		m.arrived++
+		m.builds[key] = &build{key: key, id: pkg.Status.BuildID, place: m.arrived}
+	}
+}
+
+func (m *Manager) drop(key api.Key) {
+	if b := m.builds[key]; b != nil && b.cancel != nil {
+		b.cancel()
+	}
+	delete(m.builds, key)
+}
+
+func (m *Manager) environment(pkg *api.Package) *api.Environment {
+	return m.config.Mirror.Environment(pkg.Metadata.Namespace, pkg.Spec.Environment)
+}
+
+// startTurns serves the queue in order. A build waits for a running one with the same inputs.
+func (m *Manager) startTurns(ctx context.Context, turns *sync.WaitGroup) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	inFlight := map[string]bool{}
+	for _, b := range m.builds {
+		inFlight[b.inputs] = true
+	}
+	for _, b := range slices.SortedFunc(maps.Values(m.builds), func(a, b *build) int { return cmp.Compare(a.place, b.place) }) {
+		pkg := m.config.Mirror.Package(b.key.Namespace, b.key.Name)
+		if b.cancel != nil || time.Now().Before(b.notBefore) || pkg == nil || pkg.Status.BuildID != b.id {
+			continue
+		}
+		env := m.environment(pkg)
+		if env == nil {
+			continue
+		}
+		t := &turn{Manager: m, build: b, pkg: pkg, env: env, digest: inputsOf(pkg, env, m.config.Platform)}
+		mayShare := !pkg.Status.ForceBuild && !b.mustRun && env.Spec.Builder != nil
+		switch {
+		case deservesRetry(pkg, env):
+			m.start(ctx, turns, b, &m.chores, maxChores, t.askAgain)
+		case !needsBuild(pkg), mayShare && inFlight[t.digest]:
+		case mayShare && len(m.built[t.digest]) > 0:
+			twin := newest(m.built[t.digest])
+			m.start(ctx, turns, b, &m.chores, maxChores, func(ctx context.Context) { t.reuse(ctx, twin) })
+		case m.start(ctx, turns, b, &m.running, m.config.Concurrency, t.run):
+			b.inputs, inFlight[t.digest] = t.digest, true
+		}
+	}
+}
+
+func newest(packages map[api.Key]*api.Package) *api.Package {
+	return slices.MaxFunc(slices.Collect(maps.Values(packages)), func(a, b *api.Package) int {
+		return cmp.Compare(a.Metadata.ResourceVersion, b.Metadata.ResourceVersion)
+	})
+}
+
+// start gives a build a turn, if count is below limit.
+func (m *Manager) start(ctx context.Context, turns *sync.WaitGroup, b *build, count *int, limit int, work func(context.Context)) bool {
+	if *count >= limit {
+		return false
+	}
+	*count++
+	turnCtx, cancel := context.WithCancel(ctx)
+	b.cancel = cancel
+	turns.Go(func() {
+		defer cancel()
+		work(turnCtx)
+		m.catchUp(ctx) // or the next turn would act on the status from before this one
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		*count--
+		b.cancel, b.inputs = nil, ""
+		nudge(m.wake)
+	})
+	return true
+}
+
+func (m *Manager) catchUp(ctx context.Context) bool {
+	return m.persist(ctx, "reading the store", func() error {
+		_, err := m.config.Mirror.CatchUp(ctx)
+		return err
+	})
+}
+
+// persist tries until it succeeds, and reports false if ctx ended first.
+func (m *Manager) persist(ctx context.Context, what string, try func() error) bool {
+	retry := blocking.NewBackoff()
+	for first := true; ; first = false {
+		err := try()
+		if err == nil {
+			return true
+		}
+		if first && ctx.Err() == nil {
+			m.config.Logger.Warn(what+" failed; retrying", "error", err)
+		}
+		if !blocking.Sleep(ctx, retry.NextBackOff()) {
+			return false
+		}
+	}
+}
+
+func nudge(wake chan struct{}) {
+	select {
+	case wake <- struct{}{}:
+	default:
+	}
+}

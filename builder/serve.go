@@ -1,0 +1,127 @@
+package builder
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"io"
+	"net/http"
+	"os"
+	"strconv"
+
+	"github.com/bivyfn/bivy/api"
+	"github.com/bivyfn/bivy/internal/archive"
+	"github.com/bivyfn/bivy/internal/jsonhttp"
+)
+
+// maxProgress allows for a log in which JSON escapes every byte.
+const maxProgress = 8 * api.MaxBuildLog
+
+// ServeHTTP answers the tasks of running builds. Each can reach only its own source, log and result.
+func (m *Manager) ServeHTTP(w http.ResponseWriter, r *http.Request) { m.handler.ServeHTTP(w, r) }
+
+// admit makes a token good until revoke is called.
+func (m *Manager) admit(token string, a *attempt) (revoke func()) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.attempts[token] = a
+	return func() {
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		delete(m.attempts, token)
+	}
+}
+
+func (m *Manager) routes() http.Handler {
+	mux := http.NewServeMux()
+	handle := func(pattern string, serve func(*attempt, http.ResponseWriter, *http.Request) error) {
+		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
+			m.mu.Lock()
+			a := m.attempts[cmp.Or(jsonhttp.Token(r), r.URL.Query().Get("token"))]
+			m.mu.Unlock()
+			if a == nil || a.ctx.Err() != nil {
+				jsonhttp.WriteError(w, api.Errorf(api.ErrorNotAuthorized, "the token is not that of a running build"))
+			} else if err := serve(a, w, r); err != nil {
+				jsonhttp.WriteError(w, err)
+			}
+		})
+	}
+	handle("GET "+orderPath, func(a *attempt, w http.ResponseWriter, _ *http.Request) error {
+		jsonhttp.Write(w, http.StatusOK, a.order)
+		return nil
+	})
+	handle("GET "+sourcePath, m.sendSource)
+	handle("POST "+progressPath, takeProgress)
+	handle("PUT "+artifactPath+"{sum}", m.takeArtifact)
+	return mux
+}
+
+func (m *Manager) sendSource(a *attempt, w http.ResponseWriter, r *http.Request) error {
+	content, size, err := m.config.Archives.Open(r.Context(), a.order.Source.Sum)
+	if err != nil {
+		a.conclude(outcome{failure: "cannot read the source: " + api.AsError(err).Message})
+		return err
+	}
+	defer content.Close()
+	w.Header().Set("Content-Length", strconv.FormatInt(size, 10))
+	_, _ = io.Copy(w, content) // the length tells the task of a short copy
+	return nil
+}
+
+func takeProgress(a *attempt, w http.ResponseWriter, r *http.Request) error {
+	var p progress
+	if err := json.NewDecoder(http.MaxBytesReader(w, r.Body, maxProgress)).Decode(&p); err != nil {
+		return api.Errorf(api.ErrorInvalidArgument, "%v", err)
+	}
+	a.mu.Lock()
+	// A report that the task gave up on may arrive after a later one.
+	if p.Log.Start+int64(len(p.Log.Text)) > a.log.Start+int64(len(a.log.Text)) {
+		a.log = excerpt{}.then(p.Log)
+	}
+	a.mu.Unlock()
+	if p.Failure != "" {
+		a.conclude(outcome{failure: p.Failure})
+	}
+	return nil
+}
+
+func (m *Manager) takeArtifact(a *attempt, _ http.ResponseWriter, r *http.Request) error {
+	if !a.uploading.TryLock() {
+		return api.Errorf(api.ErrorUnavailable, "this build is uploading already")
+	}
+	defer a.uploading.Unlock()
+	ctx, cancel := context.WithCancel(r.Context())
+	defer cancel()
+	defer context.AfterFunc(a.ctx, cancel)()
+	sum := api.Checksum{Type: api.ChecksumSHA256, Sum: r.PathValue("sum")}
+	if err := m.receive(ctx, sum, r.Body); err != nil {
+		return err
+	}
+	a.conclude(outcome{artifact: sum})
+	return nil
+}
+
+// receive stores an archive, unless it is damaged or a worker could not unpack it.
+func (m *Manager) receive(ctx context.Context, sum api.Checksum, content io.Reader) error {
+	file, err := os.CreateTemp(m.config.TempDir, "artifact-")
+	if err != nil {
+		return err
+	}
+	defer func() { _ = errors.Join(file.Close(), os.Remove(file.Name())) }()
+	hash := sha256.New()
+	size, err := io.Copy(io.MultiWriter(file, hash), io.LimitReader(content, api.MaxArchiveSize+1))
+	switch actual := api.SHA256(hash.Sum(nil)); {
+	case err != nil:
+		return api.Errorf(api.ErrorUnavailable, "receiving the archive: %v", err)
+	case size > api.MaxArchiveSize:
+		return api.Errorf(api.ErrorSizeLimitExceeded, "an archive may have at most %d MiB", api.MaxArchiveSize>>20)
+	case actual != sum:
+		return api.Errorf(api.ErrorChecksumFail, "the checksum given is %.80s, but the content has %s", sum, actual)
+	}
+	if err := archive.Check(ctx, file.Name()); err != nil {
+		return err
+	}
+	return m.config.Archives.Put(ctx, sum.Sum, io.NewSectionReader(file, 0, size))
+}

@@ -1,0 +1,95 @@
+package builder
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/google/uuid"
+
+	"github.com/bivyfn/bivy/api"
+	"github.com/bivyfn/bivy/internal/store"
+)
+
+const maxBuildError = 4 << 10
+
+// turn is one go at a build, with the package and environment as they were when it began.
+type turn struct {
+	*Manager
+	build  *build
+	pkg    *api.Package
+	env    *api.Environment
+	digest string
+	// started is set once the status counts this turn among the attempts.
+	started bool
+}
+
+func deservesRetry(pkg *api.Package, env *api.Environment) bool {
+	return pkg.Status.Build == api.BuildFailed && env != nil && pkg.Status.BuildInputs != conditionsOf(env)
+}
+
+// owns reports whether a status is still this turn's to write.
+func (t *turn) owns(pkg *api.Package) bool {
+	attempts := t.pkg.Status.BuildAttempts
+	if t.started {
+		attempts++
+	}
+	return pkg.Status.BuildID == t.build.id && pkg.Status.BuildAttempts == attempts && needsBuild(pkg) == needsBuild(t.pkg)
+}
+
+// write edits the status. It reports false, having written nothing, if the turn is stale.
+func (t *turn) write(ctx context.Context, edit func(*api.PackageStatus)) (written bool) {
+	return t.persist(ctx, "saving a build's status", func() error {
+		written = false
+		_, err := t.config.Store.UpdateStatus(ctx, []api.Key{t.build.key}, func(_ *store.Tx, o api.Object) (bool, error) {
+			pkg, ok := o.(*api.Package)
+			if written = ok && t.owns(pkg); written {
+				edit(&pkg.Status)
+			}
+			return written, nil
+		})
+		return err
+	}) && written
+}
+
+func setLog(s *api.PackageStatus, log excerpt) { s.BuildLog, s.BuildLogStart = log.Text, log.Start }
+
+// earlierLog is what turns before this one wrote.
+func (t *turn) earlierLog() excerpt {
+	return excerpt{t.pkg.Status.BuildLogStart, t.pkg.Status.BuildLog}
+}
+
+func (t *turn) succeed(ctx context.Context, log excerpt, artifact api.Checksum) {
+	t.write(ctx, func(s *api.PackageStatus) {
+		setLog(s, log)
+		s.Build, s.BuildError, s.BuildInputs, s.ForceBuild, s.Artifact = api.BuildSucceeded, "", t.digest, false, artifact
+	})
+}
+
+// fail leaves the artifact, so that the old code goes on answering.
+func (t *turn) fail(ctx context.Context, log excerpt, cause string) {
+	if len(cause) > maxBuildError {
+		cause = strings.ToValidUTF8(cause[:maxBuildError], "") + "..."
+	}
+	t.write(ctx, func(s *api.PackageStatus) {
+		setLog(s, log)
+		s.Build, s.BuildError, s.BuildInputs = api.BuildFailed, cause, conditionsOf(t.env)
+	})
+}
+
+// askAgain makes a failed package pending.
+func (t *turn) askAgain(ctx context.Context) {
+	t.write(ctx, func(s *api.PackageStatus) {
+		*s = api.PackageStatus{Build: api.BuildPending, BuildID: uuid.NewString(), ForceBuild: s.ForceBuild, Artifact: s.Artifact}
+	})
+}
+
+// reuse takes the result of a package with the same inputs.
+func (t *turn) reuse(ctx context.Context, twin *api.Package) {
+	if t.config.Archives.Touch(ctx, twin.Status.Artifact.Sum) != nil {
+		t.build.mustRun = true
+		return
+	}
+	note := fmt.Sprintf("reused the build of package %q, which has the same source and command", twin.Metadata.Name)
+	t.succeed(ctx, t.earlierLog().noting(note), twin.Status.Artifact)
+}

@@ -1,0 +1,108 @@
+package builder
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"syscall"
+	"time"
+
+	"github.com/bivyfn/bivy/api"
+	"github.com/bivyfn/bivy/internal/runtimes"
+	"github.com/bivyfn/bivy/jobspecs"
+)
+
+const (
+	// stepVariable holds the step, for the process that runs it.
+	stepVariable = "BIVY_BUILD_STEP"
+	// verdictFD is where that process writes how the step went.
+	verdictFD = 3
+	// stopGrace is how long a step gets to end processes that are outside its group.
+	stopGrace = 2 * time.Second
+)
+
+// step is the part of a build that runs users' code. It runs under a second
+// bivy process that leads a process group, so that whichever of the two dies,
+// the other ends all that the build started.
+type step struct {
+	Command, Language     string
+	Source, Deploy, Cache string
+}
+
+type verdict struct{ Failure string }
+
+// supervise runs the step, with its stdout and stderr in one stream.
+func (s step) supervise(ctx context.Context, env []string, output io.Writer) error {
+	self, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	verdicts, verdictEnd, err := os.Pipe()
+	if err != nil {
+		return err
+	}
+	defer verdicts.Close()
+	defer verdictEnd.Close()
+	encoded, _ := json.Marshal(s) // strings always encode
+	cmd := exec.CommandContext(ctx, self, jobspecs.BuildCommand)
+	cmd.Dir, cmd.Env = s.Source, append(env, stepVariable+"="+string(encoded))
+	cmd.Stdout, cmd.Stderr, cmd.ExtraFiles = output, output, []*os.File{verdictEnd}
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	lifeline, err := cmd.StdinPipe()
+	if err != nil {
+		return err
+	}
+	cmd.Cancel, cmd.WaitDelay = lifeline.Close, 2*stopGrace
+	if err := cmd.Start(); err != nil {
+		return fmt.Errorf("starting the build: %w", err)
+	}
+	_ = verdictEnd.Close() // so that the read ends with the process
+	var v verdict
+	unheard := json.NewDecoder(verdicts).Decode(&v)
+	_ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) // the group may be empty already
+	ended := cmd.Wait()
+	switch {
+	case unheard != nil:
+		return explainExit(cmp.Or(ended, unheard))
+	case v.Failure != "":
+		return errors.New(v.Failure)
+	}
+	return nil
+}
+
+// runAsStep is the process that supervise starts. It ends by killing its own group.
+func runAsStep(ctx context.Context) error {
+	var s step
+	if err := cmp.Or(json.Unmarshal([]byte(os.Getenv(stepVariable)), &s), os.Unsetenv(stepVariable)); err != nil {
+		return err
+	}
+	syscall.CloseOnExec(verdictFD)
+	killGroup := func() { _ = syscall.Kill(-os.Getpid(), syscall.SIGKILL) } // there is no one left to tell
+	defer killGroup()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	go func() {
+		_, _ = io.Copy(io.Discard, os.Stdin) // ends when the task closes it, or dies
+		cancel()
+		time.AfterFunc(stopGrace, killGroup)
+	}()
+	var v verdict
+	if err := s.run(ctx); err != nil {
+		v.Failure = api.AsError(err).Message
+	}
+	return json.NewEncoder(os.NewFile(verdictFD, "verdict")).Encode(v)
+}
+
+func (s step) run(ctx context.Context) error {
+	if s.Command != "" {
+		return runCommand(ctx, s.Command, s.Source, os.Stdout)
+	}
+	return runtimes.Build(ctx, runtimes.BuildConfig{
+		Language: s.Language, Source: s.Source, Deploy: s.Deploy, Cache: s.Cache, Env: os.Environ(), Output: os.Stdout,
+	})
+}

@@ -1,0 +1,152 @@
+package builder
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"sync"
+
+	"github.com/bivyfn/bivy/api"
+	"github.com/bivyfn/bivy/internal/archive"
+	"github.com/bivyfn/bivy/jobspecs"
+)
+
+// task is one build, inside its allocation.
+type task struct {
+	manager ticket
+	order   order
+	dir     string
+	log     tail
+}
+
+// RunTask does the build that its allocation was dispatched for. A build's own
+// failure goes to the manager; an error means that the manager could not be told.
+func RunTask(ctx context.Context) error {
+	if os.Getenv(stepVariable) != "" {
+		return runAsStep(ctx)
+	}
+	taskDir := os.Getenv("NOMAD_TASK_DIR")
+	if taskDir == "" {
+		return errors.New("this command runs only in a build's allocation")
+	}
+	t := &task{dir: filepath.Join(taskDir, "build")}
+	// Nomad keeps a dead allocation's files for a long time.
+	defer func() { _ = os.RemoveAll(t.dir) }()
+	payloadFile := filepath.Join(taskDir, jobspecs.BuildPayloadFile)
+	payload, err := os.ReadFile(payloadFile)
+	if err == nil {
+		err = json.Unmarshal(payload, &t.manager)
+	}
+	if err != nil {
+		return fmt.Errorf("reading the dispatch's payload: %w", err)
+	}
+	_ = os.Remove(payloadFile) // the build has no need of it, and could do no harm with it
+	if err := t.run(ctx); ctx.Err() == nil {
+		return err
+	}
+	return nil // stopped by Nomad, which the manager sees for itself
+}
+
+func (t *task) run(ctx context.Context) error {
+	if err := insist(ctx, func() error { return t.manager.fetchOrder(ctx, &t.order) }); err != nil {
+		return fmt.Errorf("the build cannot reach the server's rpc address: %w", err)
+	}
+	building, stop := context.WithCancelCause(ctx)
+	var reporter sync.WaitGroup
+	reporter.Go(func() { stop(t.manager.keepReporting(building, &t.log)) })
+	err := t.build(building)
+	abandoned := context.Cause(building)
+	stop(nil)
+	reporter.Wait()
+	if err == nil || abandoned != nil {
+		return abandoned
+	}
+	return insist(ctx, func() error {
+		return t.manager.report(ctx, progress{Log: t.log.excerpt(), Failure: fmt.Sprintf("%.2000s", api.AsError(err).Message)})
+	})
+}
+
+func (t *task) build(ctx context.Context) error {
+	// A result that is one file keeps its name, so that name is the one runtimes know.
+	s := step{
+		Command: t.order.Command, Language: t.order.Language, Cache: t.order.Cache,
+		Source: filepath.Join(t.dir, "source"), Deploy: filepath.Join(t.dir, "function"),
+	}
+	if err := t.fetchSource(ctx, s.Source); err != nil {
+		return fmt.Errorf("getting the source: %s", api.AsError(err).Message)
+	}
+	if s.Cache != "" {
+		if err := os.MkdirAll(s.Cache, 0o755); err != nil {
+			fmt.Fprintf(&t.log, "bivy: building without a cache: %v\n", err)
+			s.Cache = ""
+		}
+	}
+	env, err := buildEnviron(os.Environ(), t.order.Env, s, filepath.Join(t.dir, "home"))
+	if err != nil {
+		return err
+	}
+	limited, cancel := context.WithTimeoutCause(ctx, t.order.Timeout, errors.New(overdue(t.order.Timeout)))
+	defer cancel()
+	if err := s.supervise(limited, env, &t.log); err != nil {
+		return cmp.Or(context.Cause(limited), err)
+	}
+	if err := checkResult(s.Deploy); err != nil {
+		return err
+	}
+	// The upload ends the build, so the whole log goes first.
+	if err := insist(ctx, func() error { return t.manager.report(ctx, progress{Log: t.log.excerpt()}) }); err != nil {
+		return err
+	}
+	return t.deliver(ctx, s.Deploy)
+}
+
+func (t *task) fetchSource(ctx context.Context, dir string) error {
+	if err := os.MkdirAll(t.dir, 0o755); err != nil {
+		return err
+	}
+	file := filepath.Join(t.dir, "source.archive")
+	defer func() { _ = os.Remove(file) }()
+	if err := insist(ctx, func() error { return archive.Fetch(ctx, t.manager.source(t.order.Source), file) }); err != nil {
+		return err
+	}
+	return archive.Unpack(ctx, file, dir)
+}
+
+func checkResult(deploy string) error {
+	if _, err := os.Stat(deploy); errors.Is(err, fs.ErrNotExist) {
+		return errors.New("the build command succeeded, but did not create $DEPLOY_PKG: it must put its result there, as a file or a folder")
+	}
+	if entries, err := os.ReadDir(deploy); err == nil && len(entries) == 0 {
+		return errors.New("the build command succeeded, but left $DEPLOY_PKG empty")
+	}
+	return nil
+}
+
+func (t *task) deliver(ctx context.Context, deploy string) error {
+	file, err := os.CreateTemp(t.dir, "artifact-")
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	hash := sha256.New()
+	if err := archive.PackAll(io.MultiWriter(file, hash), deploy); err != nil {
+		return fmt.Errorf("packing $DEPLOY_PKG: %s", api.AsError(err).Message)
+	}
+	size, err := file.Seek(0, io.SeekCurrent)
+	if err == nil {
+		err = insist(ctx, func() error {
+			return t.manager.upload(ctx, api.SHA256(hash.Sum(nil)), io.NewSectionReader(file, 0, size))
+		})
+	}
+	if err != nil {
+		return fmt.Errorf("storing $DEPLOY_PKG: %s", api.AsError(err).Message)
+	}
+	return nil
+}

@@ -1,0 +1,60 @@
+package command
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"maps"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/bivyfn/bivy/builder"
+	"github.com/bivyfn/bivy/internal/server"
+	"github.com/bivyfn/bivy/jobspecs"
+)
+
+var buildTaskCommand = command{
+	name:     jobspecs.BuildCommand,
+	synopsis: "Build a package inside an allocation",
+	details:  "The jobs that Bivy registers run this. It is of no use outside them.",
+	example:  "bivy " + jobspecs.BuildCommand,
+	offline:  true,
+	hidden:   true,
+	setup: func(*flagSet) runFunc {
+		return func(ctx context.Context, _ *execution) error { return builder.RunTask(ctx) }
+	},
+}
+
+// toolSetting names Go's variables one by one, since GO* would take in GOOGLE_APPLICATION_CREDENTIALS.
+var toolSetting = regexp.MustCompile(`^(PIP_.+|(?i:npm_config_.+)|GO(PROXY|NOPROXY|PRIVATE|SUMDB|NOSUMDB|INSECURE|VCS|FLAGS|TOOLCHAIN|ROOT|PATH|ENV|CACHE|MODCACHE))$`)
+
+// useOwnBuildSettings makes builds under bivy dev fetch and cache as the user's own tools do.
+func useOwnBuildSettings(ctx context.Context, config *server.Config) {
+	env := goCaches(ctx)
+	for _, variable := range os.Environ() {
+		if name, value, _ := strings.Cut(variable, "="); value != "" && toolSetting.MatchString(name) {
+			env[name] = value
+		}
+	}
+	maps.Copy(env, config.Builds.Env)
+	config.Builds.Env = env
+	config.Builds.CacheDir = cmp.Or(config.Builds.CacheDir, filepath.Join(config.DataDir, "build-cache"))
+}
+
+// goCaches is empty on a machine without Go.
+func goCaches(ctx context.Context) map[string]string {
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	defer cancel()
+	cmd := exec.CommandContext(ctx, "go", "env", "-json", "GOCACHE", "GOMODCACHE")
+	cmd.Env = append(os.Environ(), "GOTOOLCHAIN=local")
+	caches := map[string]string{}
+	if out, err := cmd.Output(); err != nil || json.Unmarshal(out, &caches) != nil {
+		return map[string]string{}
+	}
+	maps.DeleteFunc(caches, func(_, dir string) bool { return !filepath.IsAbs(dir) })
+	return caches
+}

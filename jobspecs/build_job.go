@@ -1,0 +1,87 @@
+package jobspecs
+
+import (
+	"cmp"
+	"path"
+
+	nomad "github.com/hashicorp/nomad/api"
+
+	"github.com/bivyfn/bivy/api"
+)
+
+const (
+	// BuildCommand is the bivy command that a build job runs.
+	BuildCommand = "build-task"
+	// BuildPayloadFile is where a build finds its dispatch's payload, in the task's folder.
+	BuildPayloadFile = "build.json"
+
+	buildTaskName = "build"
+	// buildCPU is the least MHz that a build reserves.
+	buildCPU = 500
+	// goBuildImage has the compiler, which the runtime's image does not need.
+	goBuildImage = "golang:1"
+)
+
+// BuildSettings is what the operator decides for all build jobs.
+type BuildSettings struct {
+	// Memory is the least MiB that a build reserves.
+	Memory int
+	// CacheDir is a folder on the nodes that outlasts builds, or "".
+	CacheDir string
+}
+
+// Cache is an environment's own part of CacheDir, or "".
+func (b BuildSettings) Cache(env *api.Environment) string {
+	if b.CacheDir == "" {
+		return ""
+	}
+	return path.Join(b.CacheDir, env.Metadata.Namespace, env.Metadata.Name)
+}
+
+// BuildJobID is the ID of an environment's parameterized build job.
+func BuildJobID(environment string) string { return JobPrefix + "build-" + environment }
+
+// BuildRuntime returns the driver and image that an environment's builds run with. Only docker has an image.
+func BuildRuntime(s *api.EnvironmentSpec, p Platform) api.Runtime {
+	r := api.Runtime{Driver: driverOf(&s.Runtime, p), ForcePull: s.Runtime.ForcePull}
+	switch {
+	case s.Builder != nil && s.Builder.Image != "":
+		r.Driver, r.Image = "docker", s.Builder.Image
+	case r.Driver != "docker":
+	case s.Language == "go":
+		r.Image = goBuildImage
+	default:
+		r.Image = cmp.Or(s.Runtime.Image, stockImages[s.Language])
+	}
+	return r
+}
+
+// BuildJob makes the parameterized job that builds an environment's packages,
+// one for each dispatch. It runs on the nodes that the runtime would.
+func BuildJob(env *api.Environment, p Platform, settings BuildSettings) (*nomad.Job, error) {
+	if env.Spec.Builder == nil {
+		return nil, api.Errorf(api.ErrorInvalidArgument, "%s has no builder: add a builder block, or give the package code that is ready to run", api.KeyOf(env))
+	}
+	s := env.Spec
+	s.Runtime = BuildRuntime(&env.Spec, p)
+	// Devices and volumes are for functions, whose allocations may hold them for good.
+	s.Resources = api.Resources{CPU: max(s.Resources.CPU, buildCPU), Memory: max(s.Resources.Memory, settings.Memory)}
+	s.Volumes = nil
+	task, err := bivyTask(buildTaskName, BuildCommand, &s, p)
+	if err == nil {
+		err = checkPlainText(&s)
+	}
+	if err != nil {
+		return nil, api.Errorf(api.ErrorInvalidArgument, "%s: %v", api.KeyOf(env), err)
+	}
+	task.DispatchPayload = &nomad.DispatchPayloadConfig{File: BuildPayloadFile}
+	if cache := settings.Cache(env); cache != "" && task.Driver == "docker" {
+		// Unlike a mount, this makes the folder if it is missing.
+		task.Config["volumes"] = []string{cache + ":" + cache}
+	}
+	job := dispatchedJob(BuildJobID(env.Metadata.Name), env, task)
+	job.ParameterizedJob.Payload = "required"
+	job.TaskGroups[0].EphemeralDisk.SizeMB = new(300)
+	place(job, &s, p)
+	return job, nil
+}
