@@ -32,6 +32,9 @@ type Pool struct {
 type FunctionReport struct {
 	Function *Function `json:"function"`
 	Triggers []Key     `json:"triggers"`
+	// Build and BuildError are those of the function's package.
+	Build      BuildState `json:"build"`
+	BuildError string     `json:"build_error,omitempty"`
 	FunctionActivity
 }
 

@@ -121,7 +121,7 @@ func (t *task) fetchSource(ctx context.Context, dir string) error {
 
 func checkResult(deploy string) error {
 	if _, err := os.Stat(deploy); errors.Is(err, fs.ErrNotExist) {
-		return errors.New("the build command succeeded, but did not create $DEPLOY_PKG: it must put its result there, as a file or a folder")
+		return errors.New("the build command succeeded, but did not create $DEPLOY_PKG: it must put its result there, as a file or a folder, such as with: cp -r \"$SRC_PKG\" \"$DEPLOY_PKG\"")
 	}
 	if entries, err := os.ReadDir(deploy); err == nil && len(entries) == 0 {
 		return errors.New("the build command succeeded, but left $DEPLOY_PKG empty")

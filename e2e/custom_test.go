@@ -122,10 +122,17 @@ func TestCustomRuntimeExample(t *testing.T) {
 
 func TestCustomRuntimeWithABuilder(t *testing.T) {
 	c := harness.Shared(t)
-	deploy(t, c, customProject(t, files{
-		"app.bivy.hcl": customEnvironment("custom-built", "", `builder { command = "sh make.sh" }`, "") +
-			strings.Replace(spec("custom-built", "custom-built", "src", ""), "code ", "source ", 1),
-		"src/make.sh": `printf 'def main(call):\n    return "built"\n' >"$DEPLOY_PKG"`,
-	}))
-	requireAnswer(t, c, "/custom-built", "built")
+	project := func(word string) files {
+		return customProject(t, files{
+			"app.bivy.hcl": customEnvironment("custom-built", "", `builder { command = "sh make.sh `+word+`" }`, "") +
+				strings.Replace(spec("custom-built", "custom-built", "src", ""), "code ", "source ", 1),
+			"src/make.sh": `printf 'def main(call):\n    return "%s"\n' "$1" >"$DEPLOY_PKG"`,
+		})
+	}
+	dir := deploy(t, c, project("one"))
+	requireAnswer(t, c, "/custom-built", "one")
+
+	harness.WriteFiles(t, dir, project("two"))
+	c.MustRun(t, "apply", dir)
+	requireAnswer(t, c, "/custom-built", "two")
 }

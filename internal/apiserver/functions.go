@@ -20,6 +20,9 @@ func (s *server) functionReport(r *request) (any, error) {
 	}
 	report := api.FunctionReport{Triggers: append([]api.Key{}, s.Mirror.Users(key)...)}
 	report.Function, _ = o.(*api.Function)
+	if p := s.Mirror.Package(key.Namespace, report.Function.Spec.Package); p != nil {
+		report.Build, report.BuildError = p.Status.Build, p.Status.BuildError
+	}
 	report.FunctionActivity, err = s.Scheduler.Activity(r.Context(), key)
 	return report, err
 }

@@ -37,7 +37,7 @@ var buildLogsCommand = command{
 			}
 			return show(x, &p.Status, nil, *asJSON, func(status *api.PackageStatus) {
 				(&logCursor{print: x.printf}).advance(status, true)
-				x.notef("Build: %s %s", status.Build, status.BuildError)
+				x.notef("%s", describeBuild(status))
 			})
 		}
 	},
@@ -59,6 +59,18 @@ var rebuildCommand = command{
 			return x.settle(ctx, []api.Object{p}, changeset{{{before: p, after: p}}})
 		}
 	},
+}
+
+func describeBuild(status *api.PackageStatus) string {
+	switch status.Build {
+	case api.BuildNone:
+		return "The package has code that is ready to run, so nothing is built."
+	case api.BuildFailed:
+		return "The last build failed: " + status.BuildError
+	case api.BuildSucceeded:
+		return "The last build succeeded."
+	}
+	return "The build is " + string(status.Build) + "."
 }
 
 // logCursor prints each line of a build's log once, from snapshots of its end.
@@ -135,10 +147,14 @@ func (x *execution) awaitBuilds(ctx context.Context, objects []api.Object, set c
 	group.SetLimit(maxAwaits)
 	for i, name := range names {
 		group.Go(func() error {
-			if p, err := x.client.Packages().Get(ctx, name); err != nil || p.Status.Ready() && !changed[name] {
+			switch p, err := x.client.Packages().Get(ctx, name); {
+			case err != nil || p.Status.Ready() && !changed[name]:
 				return err
+			case p.Status.Build == api.BuildFailed && !changed[name]:
+				x.printf("The last build of package %q failed:", name)
+			default:
+				x.printf("Building package %q", name)
 			}
-			x.printf("Building package %q", name)
 			failures[i] = x.followBuild(ctx, name, &logCursor{print: func(format string, args ...any) {
 				x.printf("  %s | "+format, append([]any{name}, args...)...)
 			}})

@@ -78,6 +78,7 @@ func (c *console) printReport(report *api.FunctionReport) {
 	scaling := f.Spec.Scaling
 	c.fields(append(metadataFields(f), [][]string{
 		{"Package", f.Spec.Package},
+		{"Build", string(report.Build)},
 		{"Entrypoint", f.Spec.Entrypoint},
 		{"Live Version", versionNumber(f.Status.Live)},
 		{"Scaling", strconv.Itoa(scaling.Min) + " to " + count(scaling.Max, "instance") + ", " + count(scaling.Concurrency, "call") + " each"},
@@ -98,6 +99,10 @@ func (c *console) printReport(report *api.FunctionReport) {
 	c.section("Versions", []string{"Version", "Live", "State", "Environment", "Code", "Created"}, versions)
 	c.section("Triggers", []string{"Kind", "Name"}, triggers)
 
+	if report.BuildError != "" {
+		c.heading("Build Failed")
+		c.printf("%s\nFor its log: bivy package logs %s", indent(report.BuildError), f.Spec.Package)
+	}
 	last := report.LastError
 	if v := f.Status.Newest(); v != nil && v.Error != "" && (last == nil || !strings.Contains(last.Message, v.Error)) {
 		c.heading("Version " + strconv.Itoa(v.Number) + " Failed")

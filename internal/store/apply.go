@@ -23,10 +23,16 @@ func (s *Store) Apply(ctx context.Context, changes ...api.Change) ([]api.Object,
 		return nil, err
 	}
 	var stored []api.Object
+	var steps []step
 	_, err := s.update(ctx, expectedPaths(changes), func(tx *Tx) (err error) {
-		stored, err = tx.apply(changes)
+		stored, steps, err = tx.apply(changes)
 		return err
 	})
+	for _, taken := range steps {
+		if err == nil {
+			err = s.rebuildFor(context.WithoutCancel(ctx), taken)
+		}
+	}
 	return stored, err
 }
 
@@ -38,7 +44,7 @@ func (s *Store) Check(ctx context.Context, changes ...api.Change) error {
 	tx, err := s.begin(ctx, expectedPaths(changes))
 	if err == nil {
 		tx.dryRun = true
-		_, err = tx.apply(changes)
+		_, _, err = tx.apply(changes)
 	}
 	return err
 }
@@ -108,13 +114,13 @@ type step struct {
 	before, after api.Object
 }
 
-func (tx *Tx) apply(changes []api.Change) ([]api.Object, error) {
+func (tx *Tx) apply(changes []api.Change) ([]api.Object, []step, error) {
 	stored := make([]api.Object, len(changes))
 	var steps []step
 	for i, change := range changes {
 		s, err := tx.plan(change)
 		if err != nil {
-			return nil, err
+			return nil, nil, err
 		}
 		stored[i] = s.after
 		if s.after != s.before {
@@ -123,17 +129,17 @@ func (tx *Tx) apply(changes []api.Change) ([]api.Object, error) {
 		}
 	}
 	if err := tx.movePatterns(steps); err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	if err := tx.dropUnusedPrivatePackages(steps); err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	for _, s := range steps {
 		if err := tx.checkReferences(s); err != nil {
-			return nil, err
+			return nil, nil, err
 		}
 	}
-	return stored, nil
+	return stored, steps, nil
 }
 
 func (tx *Tx) take(s step) {
@@ -205,14 +211,12 @@ func packageStatus(old *api.Package, spec *api.PackageSpec) api.PackageStatus {
 	if spec.Deployment != nil {
 		return api.PackageStatus{Build: api.BuildNone, Artifact: spec.Deployment.Checksum}
 	}
-	pending := api.PackageStatus{Build: api.BuildPending, BuildID: uuid.NewString()}
 	if old == nil {
-		return pending
+		return pendingBuild(api.Checksum{})
 	}
 	if was := old.Spec; was.Deployment == nil && was.Source.Checksum == spec.Source.Checksum &&
 		was.BuildCommand == spec.BuildCommand && was.Environment == spec.Environment {
 		return old.Status
 	}
-	pending.Artifact = old.Status.Artifact
-	return pending
+	return pendingBuild(old.Status.Artifact)
 }
