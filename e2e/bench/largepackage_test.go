@@ -10,13 +10,13 @@ import (
 	"math/rand/v2"
 	"os"
 	"os/exec"
+	"path"
 	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
 	"time"
 
-	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/bivyfn/bivy/e2e/internal/harness"
@@ -69,14 +69,15 @@ route "large" {
 			worker = max(worker, peakResident(t, p.PID))
 		}
 	}
-	report := func(name string, peak int64) {
-		t.Logf("%-6s %5.1f MB resident at most (limit %d MB)", name, float64(peak)/megabyte, residentLimit/megabyte)
-		assert.Positive(t, peak, name)
-		assert.Less(t, peak, int64(residentLimit), name)
+	reportPeak := func(name string, peak int64) {
+		report(t, row{
+			Measure: fmt.Sprintf("200 MB package, %s storage: %s at its peak", path.Base(t.Name()), name),
+			Bivy:    fmt.Sprintf("%.1f MB", float64(peak)/megabyte), Target: "under 100 MB", Holds: peak > 0 && peak < residentLimit,
+		})
 	}
-	report("CLI", apply.ProcessState.SysUsage().(*syscall.Rusage).Maxrss<<10)
-	report("server", peakResident(t, c.PID()))
-	report("worker", worker)
+	reportPeak("CLI", apply.ProcessState.SysUsage().(*syscall.Rusage).Maxrss<<10)
+	reportPeak("server", peakResident(t, c.PID()))
+	reportPeak("worker", worker)
 }
 
 // peakResident returns the most bytes that a live process has ever had resident.

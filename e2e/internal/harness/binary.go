@@ -21,8 +21,8 @@ import (
 // scratch holds the binaries and the shared cluster's data until Main ends.
 var scratch string
 
-// Main runs the tests, stops the shared cluster and exits.
-func Main(m *testing.M) {
+// Main runs the tests, stops the shared cluster, calls each of last, and exits.
+func Main(m *testing.M, last ...func()) {
 	var err error
 	if scratch, err = os.MkdirTemp("", "bivy-e2e-"); err != nil {
 		fmt.Fprintln(os.Stderr, "harness:", err)
@@ -32,6 +32,9 @@ func Main(m *testing.M) {
 	if err := errors.Join(stopShared(), os.RemoveAll(scratch)); err != nil {
 		fmt.Fprintln(os.Stderr, "FAIL: after the tests:", err)
 		code = 1
+	}
+	for _, fn := range last {
+		fn()
 	}
 	os.Exit(code)
 }
