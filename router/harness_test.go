@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/http"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -57,6 +58,9 @@ func newRig(t *testing.T, edit func(*api.FunctionSpec)) *rig {
 	r.apply([]store.Event{{Key: api.KeyOf(route), New: route}})
 
 	l := listen(t)
+	if strings.Contains(t.Name(), "OnNetHTTP") {
+		l = opaqueListener{l}
+	}
 	r.address = l.Addr().String()
 	ctx, cancel := context.WithCancel(context.Background())
 	done := make(chan error)

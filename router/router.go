@@ -17,6 +17,7 @@ import (
 	"github.com/bivyfn/bivy/internal/discovery"
 	"github.com/bivyfn/bivy/internal/signing"
 	"github.com/bivyfn/bivy/internal/store"
+	"github.com/bivyfn/bivy/router/internal/front"
 )
 
 // Scheduler is what a router asks of the scheduler. Warm calls never use it.
@@ -144,18 +145,10 @@ func (r *Router) serve(ctx context.Context, l net.Listener) error {
 		MaxHeaderBytes:    maxHeadSize,
 		ErrorLog:          r.config.Logger.StandardLogger(&hclog.StandardLoggerOptions{ForceLevel: hclog.Warn}),
 	}
-	ended := make(chan error, 1)
-	go func() { ended <- server.Serve(l) }()
-	select {
-	case err := <-ended:
-		return errors.Join(err, server.Close())
-	case <-ctx.Done():
-		err := server.Shutdown(context.WithoutCancel(ctx))
-		<-ended
-		return err
-	}
+	return front.Serve(ctx, server, l)
 }
 
+// serveRoute must keep nothing of req or w after it returns: package front reuses them.
 func (r *Router) serveRoute(w http.ResponseWriter, req *http.Request) {
 	c := newCall(r, w, req)
 	defer c.finish()

@@ -1,0 +1,152 @@
+// Package front serves plain HTTP/1.1 requests at less cost than net/http, and
+// leaves everything else to net/http.
+//
+// A request is plain if it arrives on a TCP connection whole, alone and in one
+// read, and nothing in it bears on framing but one Content-Length. At the first
+// request that is not, the connection passes to net/http for good, with all its
+// unanswered bytes. So this package never refuses a request or interprets a doubtful one.
+//
+// A handler sees these differences on a plain request:
+//   - The request, its header map, its body and the writer are reused once it returns.
+//   - The context ends when the caller leaves, but not when the handler returns.
+//   - No Content-Type is guessed, and trailers need http.TrailerPrefix.
+//   - It cannot hijack. A request with an Upgrade header is not plain.
+package front
+
+import (
+	"context"
+	"errors"
+	"log"
+	"net"
+	"net/http"
+	"sync"
+)
+
+// Serve answers requests on l, and closes it. When ctx ends it finishes the
+// requests in flight, and then returns nil.
+//
+// Plain requests follow the Handler, ReadHeaderTimeout, IdleTimeout and ErrorLog
+// of config, and none of its other fields. Both timeouts must be set.
+func Serve(ctx context.Context, config *http.Server, l net.Listener) error {
+	s := &server{Listener: l, config: config, conns: map[*conn]struct{}{}, passed: make(chan accepted)}
+	s.stopping, s.stop = context.WithCancel(context.Background())
+	s.running.Go(s.acceptPlain)
+	defer s.running.Wait()
+
+	ended := make(chan error, 1)
+	go func() { ended <- config.Serve(s) }()
+	select {
+	case err := <-ended:
+		return errors.Join(err, config.Close())
+	case <-ctx.Done():
+		err := config.Shutdown(context.WithoutCancel(ctx))
+		<-ended
+		return err
+	}
+}
+
+// server is the listener that net/http sees. It yields the connections that are not plain.
+type server struct {
+	net.Listener
+	config   *http.Server
+	passed   chan accepted
+	stopping context.Context
+	stop     context.CancelFunc
+	running  sync.WaitGroup
+
+	mu    sync.Mutex
+	conns map[*conn]struct{}
+}
+
+type accepted struct {
+	conn net.Conn
+	err  error
+}
+
+func (s *server) Accept() (net.Conn, error) {
+	select {
+	case a := <-s.passed:
+		return a.conn, a.err
+	case <-s.stopping.Done():
+		return nil, net.ErrClosed
+	}
+}
+
+// Close also ends the idle plain connections. The others end after their reply.
+func (s *server) Close() error {
+	s.stop()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for c := range s.conns {
+		c.closeIfIdle()
+	}
+	return s.Listener.Close()
+}
+
+func (s *server) acceptPlain() {
+	for s.stopping.Err() == nil {
+		socket, err := s.Listener.Accept()
+		if tcp, ok := socket.(*net.TCPConn); ok {
+			s.running.Go(func() { s.serve(tcp) })
+		} else {
+			// An error too: net/http knows which to retry, and how soon.
+			s.pass(accepted{socket, err})
+		}
+	}
+}
+
+func (s *server) serve(socket *net.TCPConn) {
+	c := newConn(s, socket)
+	s.mu.Lock()
+	s.conns[c] = struct{}{}
+	s.mu.Unlock()
+	unanswered := c.serve()
+	s.mu.Lock()
+	delete(s.conns, c)
+	s.mu.Unlock()
+	if unanswered == nil {
+		_ = socket.Close() // nobody is left to tell
+		return
+	}
+	s.pass(accepted{conn: &replayed{socket, unanswered}})
+}
+
+func (s *server) pass(a accepted) {
+	select {
+	case s.passed <- a:
+	case <-s.stopping.Done():
+		if a.conn != nil {
+			_ = a.conn.Close()
+		}
+	}
+}
+
+func (s *server) logf(format string, args ...any) {
+	logger := s.config.ErrorLog
+	if logger == nil {
+		logger = log.Default()
+	}
+	logger.Printf(format, args...)
+}
+
+// halfCloser hides a TCPConn's WriteTo, which would bypass replayed.Read.
+type halfCloser interface {
+	net.Conn
+	CloseWrite() error
+}
+
+// replayed is a connection whose first bytes have been read already.
+type replayed struct {
+	halfCloser
+	first []byte
+}
+
+func (r *replayed) Read(p []byte) (int, error) {
+	if len(r.first) == 0 {
+		r.first = nil
+		return r.halfCloser.Read(p)
+	}
+	n := copy(p, r.first)
+	r.first = r.first[n:]
+	return n, nil
+}
