@@ -6,7 +6,7 @@ export RAPID_NOFAILFILE = true
 # Set in each recipe, because make looks a command up in the PATH that it started with.
 WITH_TOOLS = PATH="$(TOOLS)/bin:$$PATH"
 
-.PHONY: build dev tools test-tools lint-tools test test-packages test-e2e bench lint clean
+.PHONY: build dev tools test-tools bench-tools lint-tools test test-packages test-e2e bench lint clean
 
 build:
 	CGO_ENABLED=0 go build -o bin/bivy ./cmd/bivy
@@ -19,6 +19,9 @@ tools:
 
 test-tools: tools
 	@tools/install.sh test
+
+bench-tools: test-tools
+	@tools/install.sh bench
 
 lint-tools:
 	@tools/install.sh lint
@@ -36,7 +39,7 @@ test-e2e: test-tools
 
 # BENCH is a regular expression that picks benchmarks by name.
 BENCH ?= .
-bench: test-tools
+bench: bench-tools
 	$(WITH_TOOLS) go test -tags bench -v -count=1 -timeout 60m -run '$(value BENCH)' ./e2e/bench
 
 lint: lint-tools

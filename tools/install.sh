@@ -3,6 +3,7 @@
 #   install.sh        Nomad, Consul, and a python3 that has Flask
 #   install.sh test   SeaweedFS, the S3 server that tests use
 #   install.sh lint   the linters
+#   install.sh bench  wrk, and the servers that benchmarks compare with
 set -euo pipefail
 
 root=$(cd "$(dirname "$0")/.." && pwd)
@@ -134,6 +135,27 @@ install_linters() {
   install_js_linters
 }
 
+# install_program NAME SPEC...
+install_program() {
+  missing "$1" || return 0
+  from_path "$1" || from_conda "$@" ||
+    fail "could not get $1: install micromamba, or put $1 on the PATH, and run this again"
+}
+
+# gunicorn must run on the Python and Flask that functions get, so only its own code is taken.
+install_gunicorn() {
+  if [[ -e $tools/gunicorn/gunicorn && -x $bin/gunicorn ]]; then return; fi
+  local source locate='import gunicorn; print(gunicorn.__path__[0])'
+  source=$(python3 -c "$locate" 2>/dev/null) ||
+    { from_conda gunicorn gunicorn=23 python=3.11 && source=$("$tools/conda/gunicorn/bin/python3" -c "$locate"); } ||
+    fail "could not get gunicorn: install micromamba, or install gunicorn for python3, and run this again"
+  mkdir -p "$tools/gunicorn"
+  ln -sfn "$source" "$tools/gunicorn/gunicorn"
+  rm -f "$bin/gunicorn"
+  printf '#!/usr/bin/env bash\nPYTHONPATH=%q exec %q -m gunicorn "$@"\n' "$tools/gunicorn" "$bin/python3" >"$bin/gunicorn"
+  chmod +x "$bin/gunicorn"
+}
+
 case ${1:-} in
 '')
   # conda-forge has only this old Consul, for which HashiCorp made no Apple silicon release.
@@ -148,5 +170,11 @@ test)
   fi
   ;;
 lint) install_linters ;;
-*) fail "usage: $0 [test|lint]" ;;
+bench)
+  install_program wrk wrk
+  install_program nginx nginx
+  install_program traefik traefik=3
+  install_gunicorn
+  ;;
+*) fail "usage: $0 [test|lint|bench]" ;;
 esac
