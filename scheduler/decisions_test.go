@@ -32,12 +32,16 @@ func TestLoadsNeeded(t *testing.T) {
 		census census
 		want   int
 	}{
-		"ten first calls share a load":   {census{unserved: 10, proven: true}, 1},
-		"a load in flight takes them":    {census{unserved: 10, loading: 1, proven: true}, 0},
-		"a burst stops at max":           {census{unserved: 999, current: 2, proven: true}, 3},
-		"unproven code loads one by one": {census{unserved: 999}, 1},
-		"min is kept":                    {census{floor: 3, current: 1, proven: true}, 2},
-		"outdated ones are replaced":     {census{outdated: 5, proven: true}, 5},
+		"ten first calls share a load":    {census{unserved: 10, proven: true}, 1},
+		"a load in flight takes them":     {census{unserved: 10, loading: 1, proven: true}, 0},
+		"a burst stops at max":            {census{unserved: 999, current: 2, proven: true}, 3},
+		"unproven code loads one by one":  {census{unserved: 999}, 1},
+		"min is kept":                     {census{floor: 3, current: 1, proven: true}, 2},
+		"outdated ones are replaced":      {census{outdated: 2, proven: true}, 2},
+		"a roll goes one over max":        {census{outdated: 5, proven: true}, 1},
+		"a roll waits for the drain":      {census{outdated: 4, current: 1, stopping: 1, proven: true}, 0},
+		"stopping ones count against max": {census{unserved: 999, current: 2, stopping: 2, proven: true}, 1},
+		"below max they delay nothing":    {census{floor: 1, stopping: 1, proven: true}, 1},
 	} {
 		c.census.scaling = api.Scaling{Max: 5, Concurrency: 10}
 		require.Equal(t, c.want, c.census.loadsNeeded(), name)
@@ -132,4 +136,22 @@ func TestQueueLosesNoLoad(t *testing.T) {
 			},
 		})
 	})
+}
+
+func TestReserveFollowsABurstAndFades(t *testing.T) {
+	var b burst
+	for i := range 20 {
+		b.note(1, epoch.Add(time.Duration(i-20)*burstWindow))
+	}
+	require.Equal(t, 3, b.reserve(3, 1), "a trickle needs no more than pool_size")
+	for range 40 {
+		b.note(1, epoch)
+	}
+	require.Equal(t, 12, b.reserve(3, 1))
+	require.Equal(t, 30, b.reserve(1, 30), "a shared pool may keep a whole allocation")
+	require.Zero(t, b.reserve(0, 30))
+	for i, want := range []int{40, 20, 10, 5, 3} {
+		b.fade(epoch.Add(time.Duration(i) * burstHalfLife))
+		require.Equal(t, want, b.reserve(3, 100))
+	}
 }

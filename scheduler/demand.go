@@ -102,6 +102,8 @@ func (v *version) answer(d discovery.Demand, now time.Time) (instances []discove
 		return instances, false, nil
 	case len(instances) == 0 && api.HasCode(v.failure, api.ErrorLoadFailed):
 		return nil, true, v.failure
+	case len(instances) < len(v.instances): // one is stopping, and a load may follow
+		return instances, false, nil
 	}
 	return instances, !now.Before(v.retryAt), nil
 }

@@ -79,6 +79,7 @@ func (s *Scheduler) startLoad(v *version, a *allocation, now time.Time) {
 	// A version 7 UUID starts with the time, and grows within a process.
 	inst := s.addInstance(uuid.Must(uuid.NewV7()).String(), v, a, now)
 	a.spent = a.pool.exclusive()
+	a.pool.loading++
 	def, worker := v.def, a.worker
 	load := workerapi.Load{
 		ID: inst.id, Version: v.id, ResourceVersion: def.ResourceVersion,
@@ -86,6 +87,7 @@ func (s *Scheduler) startLoad(v *version, a *allocation, now time.Time) {
 		Concurrency: def.Spec.Scaling.Concurrency, Timeout: time.Duration(def.Spec.LoadTimeout),
 	}
 	s.spawn(func(term context.Context) {
+		defer s.locked(func() { a.pool.loading-- })
 		ctx, cancel := context.WithTimeout(term, load.Timeout+workerSlack)
 		defer cancel()
 		var err error

@@ -1,17 +1,9 @@
 package scheduler
 
-import (
-	"slices"
-	"time"
-)
+import "time"
 
-const (
-	// refillDelay keeps Nomad's work on a refill from competing with the cold call that caused it.
-	refillDelay = 50 * time.Millisecond
-	// evictAfter is how long an instance must have been idle to give up its place.
-	evictAfter    = 2 * time.Second
-	evictInterval = time.Second
-)
+// refillDelay keeps Nomad's work on a refill from competing with the cold call that caused it.
+const refillDelay = 50 * time.Millisecond
 
 // queueLoads sets how many loads a version waits for in p, and starts those that have room.
 func (s *Scheduler) queueLoads(v *version, p *pool, loads int, now time.Time) {
@@ -35,7 +27,11 @@ func (s *Scheduler) place(p *pool, now time.Time) {
 		if a == nil {
 			return
 		}
-		s.startLoad(p.queue.take(), a, now)
+		v := p.queue.take()
+		s.startLoad(v, a, now)
+		if len(v.backlogs) > 0 && v.failure == nil { // releases and retries say nothing about calls to come
+			p.burst.note(p.loading, now)
+		}
 		p.lastPlaced = now
 		if p.refillAt.IsZero() {
 			p.refillAt = now.Add(refillDelay)
@@ -51,35 +47,4 @@ func (p *pool) fullestWithRoom() (best *allocation) {
 		}
 	}
 	return best
-}
-
-// evict stops the longest-idle instances when loads wait and the cluster has no room for another allocation.
-func (s *Scheduler) evict(p *pool, now time.Time) {
-	if p.queue.waiting == 0 || now.Sub(p.lastEviction) < evictInterval || !p.blocked().Exhausted {
-		return
-	}
-	p.lastEviction = now
-	var idle []*instance
-	var cpu, memory int
-	for _, inst := range s.instances {
-		// Another pool's instance makes room only if its allocation goes with it.
-		holder := inst.allocation.pool
-		helps := holder == p || inst.allocation.spent && holder.env != nil
-		if helps && !inst.idleSince.IsZero() && now.Sub(inst.idleSince) >= evictAfter {
-			idle = append(idle, inst)
-			cpu, memory = cpu+holder.env.Spec.Resources.CPU, memory+holder.env.Spec.Resources.Memory
-		}
-	}
-	// An environment that is too large to fit anyway must not cost others their instances.
-	if need := p.env.Spec.Resources; cpu < need.CPU || memory < need.Memory {
-		return
-	}
-	slices.SortFunc(idle, func(a, b *instance) int { return a.idleSince.Compare(b.idleSince) })
-	wanted := min(p.queue.waiting, maxStarting) - p.coming()
-	for _, inst := range idle {
-		if wanted > 0 && s.spare(inst) {
-			wanted--
-			s.drain(inst)
-		}
-	}
 }

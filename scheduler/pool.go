@@ -39,6 +39,11 @@ type pool struct {
 	dispatching int
 	queue       loadQueue
 	footprint   int64
+	// loading counts the loads in flight.
+	loading int
+	burst   burst
+	// evicting is set while workers are asked which instances are idle.
+	evicting bool
 
 	// failure is the latest of failures in a row to start an allocation.
 	failure  string
@@ -67,10 +72,11 @@ func (p *pool) exclusive() bool { return p.env.Spec.FunctionsPerAllocation == 1 
 
 // reserve is how many places should be free.
 func (p *pool) reserve() int {
+	base := *p.env.Spec.PoolSize
 	if p.env.Spec.FunctionsPerAllocation == api.Infinite {
-		return min(*p.env.Spec.PoolSize, 1)
+		base = min(base, 1)
 	}
-	return *p.env.Spec.PoolSize
+	return p.burst.reserve(base, p.placesPerAllocation())
 }
 
 func (p *pool) vacancy() occupancy {
@@ -144,6 +150,7 @@ func (s *Scheduler) reconcilePool(p *pool, now time.Time) {
 		return
 	}
 	if p.env != nil {
+		p.burst.fade(now)
 		s.place(p, now)
 		s.grow(p, now)
 	}

@@ -36,6 +36,8 @@ func (l *lane) pop() *version {
 type loadQueue struct {
 	lanes [2]lane
 	turn  int
+	// owed holds the versions for which a busy instance was stopped. They go first.
+	owed lane
 	// waiting is the sum of the versions' queued.
 	waiting int
 }
@@ -46,7 +48,7 @@ func (q *loadQueue) set(v *version, loads int) {
 	v.queued = loads
 	switch {
 	case q.waiting == 0:
-		q.lanes = [2]lane{}
+		q.lanes, q.owed = [2]lane{}, lane{}
 	case loads > 0 && len(v.backlogs) > 0:
 		q.lanes[0].push(v)
 	case loads > 0:
@@ -56,6 +58,10 @@ func (q *loadQueue) set(v *version, loads int) {
 
 // take removes one load and returns its version, or nil if none waits.
 func (q *loadQueue) take() *version {
+	if v := q.owed.pop(); v != nil {
+		q.set(v, v.queued-1)
+		return v
+	}
 	for range q.lanes {
 		v := q.lanes[q.turn].pop()
 		q.turn = 1 - q.turn

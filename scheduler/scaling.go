@@ -46,7 +46,10 @@ type census struct {
 	// current and outdated count the ready instances. Each outdated one needs a replacement.
 	current, outdated int
 	loading           int
-	unserved          int
+	// stopping counts those that still finish calls. They count against max, or
+	// an overloaded function that has its instances replaced would multiply.
+	stopping int
+	unserved int
 	// proven is false for code that has not loaded yet, or failed last time.
 	proven bool
 }
@@ -55,6 +58,9 @@ func (c census) loadsNeeded() int {
 	target := c.current + c.outdated + ceilDiv(c.unserved, c.scaling.Concurrency)
 	target = min(max(target, c.floor), c.scaling.Max)
 	loads := target - c.current - c.loading
+	// A roll may go one over, so that a broken environment never costs a working instance.
+	limit := c.scaling.Max + min(c.outdated, 1)
+	loads = min(loads, limit-c.current-c.outdated-c.loading-c.stopping)
 	if !c.proven {
 		// Broken code may use up one allocation at a time, never the pool.
 		loads = min(loads, 1-c.loading)

@@ -75,6 +75,11 @@ func (v *version) count(phase workerapi.Phase) (n int) {
 	return n
 }
 
+// starved reports whether calls wait for a version that has no instance and no room for one.
+func (v *version) starved() bool {
+	return v.queued > 0 && len(v.backlogs) > 0 && len(v.instances) == 0
+}
+
 // minimum is how many instances of a version stay although they are idle.
 func (s *Scheduler) minimum(v *version) int {
 	if f := s.owner(v.id); f != nil && v.def != nil && s.routed(f, v.id.Number) {
@@ -162,6 +167,7 @@ func (s *Scheduler) loadsNeeded(v *version, now time.Time) int {
 			c.current++
 		}
 	}
+	c.stopping = len(v.instances) - len(ready) - c.loading
 	if len(ready) > 0 && v.trial {
 		s.recordOutcome(v, outcome{state: api.VersionLoaded})
 		v.trial = false

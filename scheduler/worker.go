@@ -129,6 +129,7 @@ func (s *Scheduler) workerReported(a *allocation, state workerapi.State, asked, 
 	}
 	p.learnFootprint(state.Instances)
 	wait := s.reap(a, now)
+	s.relieve(a)
 	s.reconcilePool(p, now)
 	return wait
 }
@@ -142,12 +143,9 @@ func (s *Scheduler) instanceReported(a *allocation, seen workerapi.InstanceState
 		inst = s.addInstance(seen.ID, s.version(seen.Version), a, seen.StartedAt)
 		inst.inherited = true
 	}
-	inst.idleSince = time.Time{}
+	inst.idleSince = idleSince(seen, now)
 	switch seen.Phase {
 	case workerapi.Ready:
-		if seen.Connections == 0 {
-			inst.idleSince = now.Add(-seen.Idle)
-		}
 		if seen.Memory > 0 {
 			if inst.memory == 0 {
 				a.unmeasured--
@@ -165,6 +163,14 @@ func (s *Scheduler) instanceReported(a *allocation, seen workerapi.InstanceState
 			s.reconcileVersion(inst.version, now)
 		}
 	}
+}
+
+// idleSince is zero for an instance that is not idle.
+func idleSince(seen workerapi.InstanceState, now time.Time) time.Time {
+	if seen.Phase != workerapi.Ready || seen.Connections > 0 {
+		return time.Time{}
+	}
+	return now.Add(-seen.Idle)
 }
 
 // learnFootprint moves the pool's estimate of an instance's memory towards what was measured.
