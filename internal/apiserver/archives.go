@@ -1,7 +1,6 @@
 package apiserver
 
 import (
-	"bytes"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -50,14 +49,18 @@ func SendArchive(ctx context.Context, w http.ResponseWriter, storage archive.Sto
 	return nil
 }
 
-// admitArchives puts a package's archives in storage, so that a checksum is all that anything needs later.
-func (s *server) admitArchives(ctx context.Context, p *api.Package, dryRun bool) error {
+// admitArchives puts a package's archives in storage, so that a checksum is all
+// that anything needs later. Literals are left with inline, for the caller to put.
+func (s *server) admitArchives(ctx context.Context, p *api.Package, inline *literals, dryRun bool) error {
 	for _, a := range []*api.Archive{p.Spec.Source, p.Spec.Deployment} {
 		if a == nil {
 			continue
 		}
 		err := s.Archives.Touch(ctx, a.Checksum.Sum)
-		if api.HasCode(err, api.ErrorNotFound) || err == nil && s.hasNewURL(p, a) {
+		switch missing := api.HasCode(err, api.ErrorNotFound); {
+		case missing && a.Type == api.ArchiveLiteral:
+			err = inline.add(ctx, api.KeyOf(p), a)
+		case missing || err == nil && s.hasNewURL(p, a):
 			err = s.obtain(ctx, a, dryRun)
 		}
 		if err != nil {
@@ -80,8 +83,6 @@ func (s *server) hasNewURL(p *api.Package, a *api.Archive) bool {
 
 func (s *server) obtain(ctx context.Context, a *api.Archive, dryRun bool) error {
 	switch {
-	case a.Type == api.ArchiveLiteral:
-		return s.receive(ctx, a.Checksum, bytes.NewReader(a.Literal), !dryRun)
 	case a.Uploaded() && dryRun:
 		return nil
 	case a.Uploaded():
@@ -110,11 +111,18 @@ func (s *server) receive(ctx context.Context, sum api.Checksum, content io.Reade
 	if size > api.MaxArchiveSize {
 		return errArchiveTooLarge
 	}
-	if actual := api.SHA256(hash.Sum(nil)); actual != sum {
-		return api.Errorf(api.ErrorChecksumFail, "the checksum given is %s, but the content has %s", sum, actual)
+	if err := compareSums(sum, hash.Sum(nil)); err != nil {
+		return err
 	}
 	if err := archive.Check(ctx, file.Name()); err != nil || !keep {
 		return err
 	}
 	return s.Archives.Put(ctx, sum.Sum, io.NewSectionReader(file, 0, size))
+}
+
+func compareSums(given api.Checksum, digest []byte) error {
+	if actual := api.SHA256(digest); actual != given {
+		return api.Errorf(api.ErrorChecksumFail, "the checksum given is %s, but the content has %s", given, actual)
+	}
+	return nil
 }

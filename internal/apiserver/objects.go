@@ -36,7 +36,7 @@ func (c collection) list(r *request) (any, error) {
 	}
 	prefix, project := r.query("prefix"), r.query("project")
 	afterNamespace, afterName, _ := strings.Cut(r.query("after"), "/")
-	found := c.Mirror.Select(func(key api.Key, o api.Object) bool {
+	found := c.Mirror.First(limit+1, func(key api.Key, o api.Object) bool {
 		return key.Kind == c.kind && r.covers(key.Namespace) && strings.HasPrefix(key.Name, prefix) &&
 			(project == "" || o.Meta().Project == project) &&
 			cmp.Or(cmp.Compare(key.Namespace, afterNamespace), cmp.Compare(key.Name, afterName)) > 0
@@ -168,27 +168,33 @@ func (s *server) apply(r *request, changes []api.Change, dryRun bool) ([]api.Obj
 	if err := store.Validate(changes); err != nil {
 		return nil, err
 	}
+	inline := literals{tempDir: s.TempDir}
+	defer inline.close()
 	for _, change := range changes {
 		if change.Action == api.ActionDelete {
 			continue
 		}
-		if err := s.admit(r.Context(), change.Object, dryRun); err != nil {
+		if err := s.admit(r.Context(), change.Object, &inline, dryRun); err != nil {
 			return nil, store.Blame(api.KeyOf(change.Object), err)
 		}
 	}
 	if dryRun {
 		return nil, s.Store.Check(r.Context(), changes...)
 	}
+	if err := inline.put(r.Context(), s.Archives); err != nil {
+		return nil, err
+	}
+	s.Mirror.Pace(r.Context())
 	return s.Store.Apply(r.Context(), changes...)
 }
 
 // admit makes sure of what an object needs outside the store.
-func (s *server) admit(ctx context.Context, o api.Object, dryRun bool) error {
+func (s *server) admit(ctx context.Context, o api.Object, inline *literals, dryRun bool) error {
 	if err := s.Cluster.CheckNamespace(ctx, o.Meta().Namespace); err != nil {
 		return err
 	}
 	if p, ok := o.(*api.Package); ok {
-		return s.admitArchives(ctx, p, dryRun)
+		return s.admitArchives(ctx, p, inline, dryRun)
 	}
 	return nil
 }

@@ -18,14 +18,8 @@ func (s *server) status(r *request) (any, error) {
 	_, err := s.Mirror.CatchUp(r.Context())
 	note("the counts may be out of date", err)
 	for _, kind := range api.Kinds() {
-		status.Objects[kind] = 0
+		status.Objects[kind] = s.Mirror.Count(kind, r.namespace)
 	}
-	s.Mirror.Select(func(key api.Key, _ api.Object) bool {
-		if r.covers(key.Namespace) {
-			status.Objects[key.Kind]++
-		}
-		return false
-	})
 	routers, err := s.Cluster.Routers(r.Context())
 	note("cannot list the routers", err)
 	pools, err := s.Scheduler.Pools(r.Context(), r.namespace)

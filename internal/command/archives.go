@@ -26,6 +26,8 @@ type packer struct {
 	dir     string
 	packed  map[string]api.Archive
 	uploads []upload
+	// spare is packed into until it holds an upload, since making a file costs more than packing small code.
+	spare *os.File
 }
 
 type upload struct {
@@ -35,6 +37,9 @@ type upload struct {
 }
 
 func (p *packer) close() {
+	if p.spare != nil {
+		_ = p.spare.Close()
+	}
 	if p.dir != "" {
 		_ = os.RemoveAll(p.dir) // Only temporary files are at stake.
 	}
@@ -57,18 +62,22 @@ func (p *packer) pack(ctx context.Context, path string) (_ api.Archive, err erro
 	return p.packed[path], nil
 }
 
-func (p *packer) packAnew(ctx context.Context, path string) (api.Archive, error) {
-	file, err := os.CreateTemp(p.dir, "")
-	if err != nil {
-		return api.Archive{}, err
+func (p *packer) packAnew(ctx context.Context, path string) (_ api.Archive, err error) {
+	if p.spare == nil {
+		if p.spare, err = os.CreateTemp(p.dir, ""); err != nil {
+			return api.Archive{}, err
+		}
 	}
-	defer file.Close()
+	file := p.spare
 	hash, size := sha256.New(), &sizeGuard{ctx: ctx}
-	w := bufio.NewWriter(io.MultiWriter(size, hash, file))
+	w := bufio.NewWriter(io.MultiWriter(size, hash, io.NewOffsetWriter(file, 0)))
 	if err := archive.Pack(w, path); err != nil {
 		return api.Archive{}, err
 	}
 	if err := w.Flush(); err != nil {
+		return api.Archive{}, err
+	}
+	if err := file.Truncate(size.written); err != nil {
 		return api.Archive{}, err
 	}
 	// The server's dry run cannot look into what is not uploaded yet.
@@ -78,13 +87,14 @@ func (p *packer) packAnew(ctx context.Context, path string) (api.Archive, error)
 	if size.written > maxInline {
 		sum := api.SHA256(hash.Sum(nil))
 		p.uploads = append(p.uploads, upload{path, file.Name(), sum, size.written})
-		return api.UploadedArchive(sum), nil
+		p.spare = nil
+		return api.UploadedArchive(sum), file.Close()
 	}
 	data, err := os.ReadFile(file.Name())
 	if err != nil {
 		return api.Archive{}, err
 	}
-	return api.LiteralArchive(data), os.Remove(file.Name())
+	return api.LiteralArchive(data), nil
 }
 
 // sizeGuard stops a packing that was cancelled or has grown too large.

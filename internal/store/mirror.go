@@ -6,12 +6,20 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	consul "github.com/hashicorp/consul/api"
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/bivyfn/bivy/api"
 	"github.com/bivyfn/bivy/internal/blocking"
+)
+
+const (
+	// paceLag is how many writes the mirror may be behind. The journal holds more than this many full batches.
+	paceLag = 4
+	// paceLimit keeps a mirror that is stuck from stopping writes.
+	paceLimit = 2 * time.Second
 )
 
 // Event is a change to one object. Old is nil for a new one, and New for a deleted one.
@@ -38,6 +46,7 @@ type Mirror struct {
 	mu      sync.RWMutex
 	objects map[api.Key]mirrored
 	users   map[api.Key]map[api.Key]bool
+	counts  map[scope]int
 	seen    journal
 	loaded  bool
 	// advanced is closed and replaced whenever seen changes.
@@ -52,6 +61,7 @@ func NewMirror(s *Store, log hclog.Logger) *Mirror {
 		subscribers: map[*func([]Event)]bool{},
 		objects:     map[api.Key]mirrored{},
 		users:       map[api.Key]map[api.Key]bool{},
+		counts:      map[scope]int{},
 		advanced:    make(chan struct{}),
 	}
 }
@@ -86,6 +96,7 @@ func (m *Mirror) fetch(ctx context.Context, waitIndex uint64) (update, uint64, e
 		}
 		pairs, err = m.store.readMany(ctx, paths)
 	} else {
+		m.log.Debug("listing all objects", "from_revision", m.seen.Revision, "revision", j.Revision)
 		for key := range m.objects {
 			u.pairs[key] = nil
 		}
@@ -143,9 +154,16 @@ func (m *Mirror) record(event Event, pair *consul.KVPair) {
 			delete(m.users, used)
 		}
 	}
+	where := scope{event.Key.Kind, event.Key.Namespace}
 	if event.New == nil {
 		delete(m.objects, event.Key)
+		if m.counts[where]--; m.counts[where] == 0 {
+			delete(m.counts, where)
+		}
 		return
+	}
+	if event.Old == nil {
+		m.counts[where]++
 	}
 	m.objects[event.Key] = mirrored{event.New, pair.ModifyIndex}
 	for _, used := range event.New.References() {
@@ -211,6 +229,17 @@ func (m *Mirror) CatchUp(ctx context.Context) (uint64, error) {
 	return revision, m.WaitFor(ctx, revision)
 }
 
+// Pace holds a writer back while the mirror is far behind this process's writes.
+// A mirror that falls off the journal lists everything, which takes so long
+// that, under a steady writer, it would fall off again.
+func (m *Mirror) Pace(ctx context.Context) {
+	if written := m.store.lastWrite.Load(); written > paceLag {
+		ctx, cancel := context.WithTimeout(ctx, paceLimit)
+		defer cancel()
+		_ = m.WaitFor(ctx, written-paceLag) // the write is sound either way
+	}
+}
+
 // Get returns an object, which may be a built-in environment, or nil.
 func (m *Mirror) Get(key api.Key) api.Object {
 	m.mu.RLock()
@@ -237,20 +266,6 @@ func (m *Mirror) Package(namespace, name string) *api.Package {
 func (m *Mirror) Environment(namespace, name string) *api.Environment {
 	e, _ := m.Get(api.Key{Kind: api.KindEnvironment, Namespace: namespace, Name: name}).(*api.Environment)
 	return e
-}
-
-// Select returns the stored objects that keep accepts, in order of kind, namespace and name.
-func (m *Mirror) Select(keep func(api.Key, api.Object) bool) []api.Object {
-	var found []api.Object
-	m.mu.RLock()
-	for key, entry := range m.objects {
-		if keep(key, entry.object) {
-			found = append(found, entry.object)
-		}
-	}
-	m.mu.RUnlock()
-	slices.SortFunc(found, func(a, b api.Object) int { return compareKeys(api.KeyOf(a), api.KeyOf(b)) })
-	return found
 }
 
 // Users lists, in order, the objects that refer to one.

@@ -6,12 +6,14 @@
 package store
 
 import (
+	"bytes"
 	"context"
 	"crypto/rand"
 	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	consul "github.com/hashicorp/consul/api"
 
@@ -41,6 +43,8 @@ type Store struct {
 	consul *consul.Client
 	// writing lets one of this process's writers at a time try for the journal.
 	writing chan struct{}
+	// lastWrite is the revision of this process's newest write.
+	lastWrite atomic.Uint64
 }
 
 // New does not contact Consul.
@@ -119,7 +123,16 @@ func encode(value any) []byte {
 	return data
 }
 
+// envelopeStart is how encode begins every value.
+var envelopeStart = fmt.Appendf(nil, `{"format":%d,"value":`, formatVersion)
+
 func decode(path string, data []byte, value any) error {
+	// What encode wrote is parsed only once. Anything else takes the long way, which names the fault.
+	if rest, ok := bytes.CutPrefix(data, envelopeStart); ok {
+		if inner, ok := bytes.CutSuffix(rest, []byte("}")); ok && json.Unmarshal(inner, value) == nil {
+			return nil
+		}
+	}
 	var stored envelope[json.RawMessage]
 	err := json.Unmarshal(data, &stored)
 	if err == nil && stored.Format != formatVersion {

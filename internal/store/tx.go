@@ -45,10 +45,19 @@ func (s *Store) newTx(ctx context.Context) *Tx {
 // begin reads the journal, and with it the paths that the caller expects to need.
 func (s *Store) begin(ctx context.Context, expected []string) (*Tx, error) {
 	tx := s.newTx(ctx)
-	paths := append([]string{journalPath}, expected...)
-	pairs, err := s.readMany(ctx, paths)
+	err := tx.prefetch(append([]string{journalPath}, expected...))
+	if err == nil {
+		_, err = tx.read(journalPath, &tx.journal)
+	}
+	return tx, err
+}
+
+// prefetch reads, in few requests, those of the paths that are not known yet. It reuses the slice.
+func (tx *Tx) prefetch(paths []string) error {
+	paths = slices.DeleteFunc(paths, func(path string) bool { _, known := tx.values[path]; return known })
+	pairs, err := tx.store.readMany(tx.ctx, paths)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	for _, path := range paths {
 		tx.values[path] = nil
@@ -59,8 +68,7 @@ func (s *Store) begin(ctx context.Context, expected []string) (*Tx, error) {
 			tx.journalIndex = pair.ModifyIndex
 		}
 	}
-	_, err = tx.read(journalPath, &tx.journal)
-	return tx, err
+	return nil
 }
 
 // update runs work until its writes commit, and returns the revision that holds them.
@@ -120,6 +128,7 @@ func (tx *Tx) commit() (bool, error) {
 	case err != nil:
 		return false, unavailable(tx.ctx, err)
 	case ok:
+		tx.store.lastWrite.Store(tx.revision())
 		return true, nil
 	case len(reply.Errors) == 1 && strings.Contains(reply.Errors[0].What, "index is stale"):
 		return false, nil
@@ -165,6 +174,29 @@ func (tx *Tx) find(key api.Key) (api.Object, error) {
 	return o, nil
 }
 
+// findWithReferences returns those of the objects that exist. For several, it
+// also reads what they refer to, which an edit would ask for one by one.
+func (tx *Tx) findWithReferences(keys []api.Key) ([]api.Object, error) {
+	var objects []api.Object
+	paths := map[string]bool{}
+	for _, key := range keys {
+		o, err := tx.find(key)
+		if err != nil {
+			return nil, err
+		}
+		if o != nil {
+			objects = append(objects, o)
+		}
+		for _, used := range references(o) {
+			paths[objectPath(used)] = true
+		}
+	}
+	if len(objects) < 2 {
+		return objects, nil
+	}
+	return objects, tx.prefetch(slices.Collect(maps.Keys(paths)))
+}
+
 // Get returns a fresh copy of an object, which may be a built-in environment.
 func (tx *Tx) Get(key api.Key) (api.Object, error) {
 	o, err := tx.find(key)
@@ -195,12 +227,13 @@ func (s *Store) UpdateStatus(ctx context.Context, keys []api.Key, edit func(tx *
 		expected[i] = objectPath(key)
 	}
 	return s.update(ctx, expected, func(tx *Tx) error {
-		for _, key := range keys {
-			o, err := tx.find(key)
-			changed, before := false, references(o)
-			if o != nil {
-				changed, err = edit(tx, o)
-			}
+		objects, err := tx.findWithReferences(keys)
+		if err != nil {
+			return err
+		}
+		for _, o := range objects {
+			key, before := api.KeyOf(o), o.References()
+			changed, err := edit(tx, o)
 			if err != nil {
 				return err
 			}

@@ -1,0 +1,61 @@
+package store
+
+import (
+	"math"
+	"slices"
+
+	"github.com/bivyfn/bivy/api"
+)
+
+// scope is what the mirror keeps counts by.
+type scope struct {
+	kind      api.Kind
+	namespace string
+}
+
+// Count returns how many objects of a kind are stored in a namespace, or in api.AllNamespaces.
+func (m *Mirror) Count(kind api.Kind, namespace string) (count int) {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	for where, n := range m.counts {
+		if where.kind == kind && (where.namespace == namespace || namespace == api.AllNamespaces) {
+			count += n
+		}
+	}
+	return count
+}
+
+// Select returns the stored objects that keep accepts, in order of kind, namespace and name.
+func (m *Mirror) Select(keep func(api.Key, api.Object) bool) []api.Object {
+	return m.First(math.MaxInt, keep)
+}
+
+// First returns the first n of what Select would, without sorting the rest. n must be positive.
+func (m *Mirror) First(n int, keep func(api.Key, api.Object) bool) []api.Object {
+	type candidate struct {
+		key    api.Key
+		object api.Object
+	}
+	var found []candidate
+	trimmed := false // from then on, nothing after found[n-1] can be among the first
+	trim := func() {
+		slices.SortFunc(found, func(a, b candidate) int { return compareKeys(a.key, b.key) })
+		found, trimmed = found[:min(n, len(found))], true
+	}
+	m.mu.RLock()
+	for key, entry := range m.objects {
+		if !keep(key, entry.object) || trimmed && compareKeys(key, found[n-1].key) > 0 {
+			continue
+		}
+		if found = append(found, candidate{key, entry.object}); len(found)/2 == n {
+			trim()
+		}
+	}
+	m.mu.RUnlock()
+	trim()
+	objects := make([]api.Object, len(found))
+	for i, c := range found {
+		objects[i] = c.object
+	}
+	return objects
+}
