@@ -99,8 +99,15 @@ func (s *Scheduler) startLoad(v *version, a *allocation, now time.Time) {
 			})
 			return
 		}
-		if _, err = worker.Load(ctx, load); term.Err() == nil {
+		located := time.Now()
+		state, err := worker.Load(ctx, load)
+		answered := time.Now()
+		if term.Err() == nil {
 			s.locked(func() { s.loadEnded(inst, err, time.Now()) })
+		}
+		if err == nil {
+			s.log.Debug("instance loaded", "namespace", v.id.Namespace, "function", v.id.Function, "locate", located.Sub(now),
+				"control", answered.Sub(located)-state.Unpacking-state.Loading, "unpack", state.Unpacking, "load", state.Loading)
 		}
 	})
 }

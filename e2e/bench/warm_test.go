@@ -137,17 +137,17 @@ func compareWarm(t *testing.T, measure, url string, baselines ...warmBaseline) {
 	for _, b := range baselines {
 		urls = append(urls, b.url)
 	}
-	rounds, warmUp := 7, 2*time.Second
+	rounds, length := 5, 2*time.Second
 	if quick() {
-		rounds, warmUp = 3, time.Second
+		rounds, length = 3, time.Second
 	}
 	for _, url := range urls {
-		wrk(t, url, warmUp)
+		wrk(t, url, time.Second) // to warm up
 	}
 	samples := make([]warmSamples, len(urls))
 	for range rounds {
 		for i, url := range urls {
-			rate, p99 := wrk(t, url, time.Second)
+			rate, p99 := wrk(t, url, length)
 			samples[i].rates, samples[i].p99s = append(samples[i].rates, rate), append(samples[i].p99s, p99)
 		}
 	}

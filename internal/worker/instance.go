@@ -31,14 +31,20 @@ type instance struct {
 	memory   int64
 	cutoff   *time.Timer
 	cutoffAt time.Time
+	// unpackedAt and loadedAt end the two stages of a load.
+	unpackedAt, loadedAt time.Time
 }
 
 func (in *instance) state() workerapi.InstanceState {
 	connections, idle := in.gate.usage()
-	return workerapi.InstanceState{
+	state := workerapi.InstanceState{
 		ID: in.id, Version: in.version, Phase: in.phase, StartedAt: in.startedAt,
 		Connections: connections, Idle: idle, Memory: in.memory,
 	}
+	if !in.loadedAt.IsZero() {
+		state.Unpacking, state.Loading = in.unpackedAt.Sub(in.startedAt), in.loadedAt.Sub(in.unpackedAt)
+	}
+	return state
 }
 
 // supervise is an instance's whole life.
@@ -82,11 +88,10 @@ func (w *worker) start(in *instance, load workerapi.Load, code *unpacked) (runti
 	if err != nil {
 		return nil, in.loadFailure(ctx, err, "the package was not fetched and unpacked", load.Timeout)
 	}
-	if w.Capacity == 1 {
-		w.mu.Lock()
-		w.spent = true
-		w.mu.Unlock()
-	}
+	w.mu.Lock()
+	in.unpackedAt = time.Now()
+	w.spent = w.Capacity == 1
+	w.mu.Unlock()
 	process, err := w.host.Start(ctx, runtimes.Function{
 		Request: runtimes.FunctionLoadRequest{
 			FilePath:     path,
@@ -121,9 +126,10 @@ func (in *instance) loadFailure(ctx context.Context, err error, stage string, ti
 }
 
 func (w *worker) publish(in *instance, process runtimes.Process) {
-	memory := measureAfterLoad(process.PID(), time.Since(in.startedAt))
+	now := time.Now()
+	memory := measureAfterLoad(process.PID(), now.Sub(in.unpackedAt))
 	w.mu.Lock()
-	in.process, in.memory = process, memory
+	in.process, in.memory, in.loadedAt = process, memory, now
 	if memory == 0 {
 		in.memory = w.memory.typical
 	}

@@ -104,6 +104,9 @@ type InstanceState struct {
 	Idle time.Duration `json:"idle"`
 	// Memory is the proportional set size in bytes, or 0 if unknown.
 	Memory int64 `json:"memory"`
+	// Unpacking is how long the package took to fetch and unpack, and Loading how long the runtime then took.
+	Unpacking time.Duration `json:"unpacking,omitempty"`
+	Loading   time.Duration `json:"loading,omitempty"`
 }
 
 // Exit records an instance that ended unasked.

@@ -1,0 +1,122 @@
+//go:build bench && linux
+
+package bench
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/bivyfn/bivy/e2e/internal/harness"
+)
+
+// coldLanguage is a function that answers with its NAME and its count of calls.
+type coldLanguage struct {
+	name, file, code string
+	// server follows code in a plain Nomad job, which runs it with interpreter.
+	interpreter, server string
+}
+
+var (
+	coldPython = coldLanguage{name: "python", file: "main.py", interpreter: "python3", code: `import flask
+calls = 0
+def main():
+    global calls
+    calls += 1
+    return flask.Response(f"NAME {calls}")
+`, server: `import os
+app = flask.Flask(__name__)
+app.route("/")(main)
+app.run("127.0.0.1", int(os.environ["PORT"]))
+`}
+	coldNode = coldLanguage{name: "node", file: "main.js", interpreter: "node", code: `let calls = 0;
+module.exports = async () => ({ status: 200, body: "NAME " + ++calls });
+`, server: `require("node:http").createServer(async (_, response) => response.end((await module.exports()).body))
+  .listen(process.env.PORT, "127.0.0.1");
+`}
+	coldGo = coldLanguage{name: "go", file: "main.go", code: `package main
+import ("fmt"; "net/http"; "sync/atomic")
+var calls atomic.Int64
+func Handler(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "NAME ", calls.Add(1)) }
+`}
+	coldBinary = coldLanguage{name: "binary", file: "main.sh", code: `#!/bin/sh
+if [ -e called ]; then printf 'NAME again'; else : >called; printf 'NAME 1'; fi
+`}
+)
+
+func (l coldLanguage) source(function string) string {
+	return strings.ReplaceAll(l.code, "NAME", function)
+}
+
+// sharedMemory is the MiB of an allocation with no limit on its functions.
+const sharedMemory = 2048
+
+// deployCold makes an environment and functions with code of their own, and loads none of them.
+func deployCold(t *testing.T, c *harness.Cluster, l coldLanguage, infinite bool, count int, idle time.Duration) (names []string) {
+	environment, settings := l.name+"-one", ""
+	if infinite {
+		environment = l.name + "-infinite"
+		settings = fmt.Sprintf("functions_per_allocation = \"infinite\"\npool_size = 1\nresources {\nmemory = %d\n}\n", sharedMemory)
+	}
+	attribute := "code"
+	if l == coldGo {
+		attribute = "source"
+	}
+	var spec strings.Builder
+	fmt.Fprintf(&spec, "environment %q {\nlanguage = %q\n%s}\n", environment, l.name, settings)
+	files := map[string]string{}
+	for i := range count {
+		name := fmt.Sprintf("%s-%d", environment, i)
+		names = append(names, name)
+		files[name+"/"+l.file] = l.source(name)
+		fmt.Fprintf(&spec, "function %[1]q {\nenvironment = %[2]q\n%[3]s = %[4]q\nscaling {\nidle_timeout = %[5]q\n}\n}\n"+
+			"route %[1]q {\npath = \"/%[1]s\"\nfunction = %[1]q\n}\n", name, environment, attribute, name+"/"+l.file, idle)
+	}
+	files["main.bivy.hcl"] = spec.String()
+	dir := t.TempDir() + "/" + environment
+	harness.WriteFiles(t, dir, files)
+	c.MustRun(t, "apply", "-detach", dir)
+	client := c.API(t)
+	for _, name := range names {
+		harness.Eventually(t, name+" has a version", func() error {
+			f, err := client.FunctionReport(t.Context(), name)
+			if err == nil && f.Function.Status.Version(1) == nil {
+				err = fmt.Errorf("its build is %q: %s", f.Build, f.BuildError)
+			}
+			return err
+		})
+	}
+	require.NoError(t, client.Sync(t.Context()))
+	awaitFullPools(t, c)
+	return names
+}
+
+func awaitFullPools(t *testing.T, c *harness.Cluster) {
+	client := c.API(t)
+	harness.Eventually(t, "the pools are ready", func() error {
+		status, err := client.Status(t.Context())
+		if err != nil {
+			return err
+		}
+		for _, p := range status.Pools {
+			if p.Starting > 0 || p.Ready < p.Size {
+				return fmt.Errorf("%+v", p)
+			}
+		}
+		return nil
+	})
+}
+
+// callCold times a call on a new connection, and fails unless it was the function's first.
+func callCold(c *harness.Cluster, name string) (time.Duration, error) {
+	began := time.Now()
+	reply, err := c.Send("GET", "/"+name, "", nil)
+	took := time.Since(began)
+	if err == nil && (reply.Status != 200 || reply.Body != name+" 1") {
+		err = fmt.Errorf("%s answered %d %q", name, reply.Status, reply.Body)
+	}
+	return took, err
+}
