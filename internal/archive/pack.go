@@ -14,6 +14,13 @@ import (
 // zipEpoch is 1 January 1980 as zip writes it. No real time enters an archive.
 const zipEpoch = 1<<5 | 1
 
+// A folder that holds only a program of this size, as a Go build leaves, is not
+// compressed: inflating it would be most of each cold start.
+const (
+	minStoredProgram = 1 << 20
+	maxStoredProgram = 64 << 20
+)
+
 // Pack writes a file or a folder's contents as a zip that depends only on
 // names, contents, run bits and links. A zip or tar.gz is copied as it is.
 func Pack(w io.Writer, path string) error { return pack(w, path, readRules) }
@@ -135,16 +142,20 @@ func portableTarget(dir, link string) (string, error) {
 }
 
 func writeZip(w io.Writer, dir string, entries []entry) error {
+	method := zip.Deflate
+	if len(entries) == 1 && entries[0].executable && entries[0].size > minStoredProgram && entries[0].size <= maxStoredProgram {
+		method = zip.Store
+	}
 	z := zip.NewWriter(w)
 	for _, e := range entries {
-		if err := writeMember(z, dir, e); err != nil {
+		if err := writeMember(z, dir, e, method); err != nil {
 			return err
 		}
 	}
 	return errors.Join(z.SetComment(packMark), z.Close())
 }
 
-func writeMember(z *zip.Writer, dir string, e entry) error {
+func writeMember(z *zip.Writer, dir string, e entry, method uint16) error {
 	//nolint:staticcheck // Modified would add an extra field to every entry.
 	header := &zip.FileHeader{Name: e.name, ModifiedDate: zipEpoch}
 	switch e.kind {
@@ -154,7 +165,7 @@ func writeMember(z *zip.Writer, dir string, e entry) error {
 	case kindSymlink:
 		header.SetMode(fs.ModeSymlink | 0o777)
 	default:
-		header.Method = zip.Deflate
+		header.Method = method
 		header.SetMode(fileMode(e.executable))
 	}
 	member, err := z.CreateHeader(header)

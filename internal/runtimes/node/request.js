@@ -7,6 +7,19 @@ const { mediaType, typeMatches } = require("./types.js");
 
 const PARAM_PREFIX = "x-fission-params-";
 
+/** The keys of the headers that the router adds to every call. */
+const ROUTER_HEADERS = new Map([
+  ["X-Fission-Function-Name", "x-fission-function-name"],
+  ["X-Fission-Function-Namespace", "x-fission-function-namespace"],
+  ["X-Fission-Function-Uid", "x-fission-function-uid"],
+  ["X-Fission-Function-ResourceVersion", "x-fission-function-resourceversion"],
+  ["X-Fission-Full-Url", "x-fission-full-url"],
+  ["X-Forwarded-For", "x-forwarded-for"],
+  ["X-Forwarded-Host", "x-forwarded-host"],
+  ["X-Forwarded-Proto", "x-forwarded-proto"],
+  ["X-Request-Id", "x-request-id"],
+]);
+
 class Request extends IncomingMessage {
   /** @type {any} */
   body = {};
@@ -14,6 +27,19 @@ class Request extends IncomingMessage {
   rawBody;
   /** @type {import("./response.js").Response | undefined} */
   res;
+
+  /**
+   * Node builds request.headers through this, and makes two new strings for each name that it does not know.
+   * @param {string} name
+   * @param {string} value
+   * @param {Record<string, unknown>} headers
+   */
+  _addHeaderLine(name, value, headers) {
+    const key = ROUTER_HEADERS.get(name);
+    if (key !== undefined && headers[key] === undefined) headers[key] = value;
+    // @ts-expect-error Node's types leave it out.
+    else super._addHeaderLine(name, value, headers);
+  }
 
   /** @param {string} name */
   get(name) {
