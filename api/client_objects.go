@@ -50,6 +50,15 @@ func (c *Client) Functions() Collection[*Function] { return Collection[*Function
 // Routes is the collection of routes.
 func (c *Client) Routes() Collection[*Route] { return Collection[*Route]{c, KindRoute} }
 
+// Timers is the collection of timers.
+func (c *Client) Timers() Collection[*Timer] { return Collection[*Timer]{c, KindTimer} }
+
+// Queues is the collection of queues.
+func (c *Client) Queues() Collection[*Queue] { return Collection[*Queue]{c, KindQueue} }
+
+// Watches is the collection of watches.
+func (c *Client) Watches() Collection[*Watch] { return Collection[*Watch]{c, KindWatch} }
+
 func objectPath(kind Kind, name string) string {
 	return "/v1/" + kind.Plural() + "/" + url.PathEscape(name)
 }

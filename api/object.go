@@ -22,11 +22,14 @@ const (
 	KindPackage     Kind = "package"
 	KindFunction    Kind = "function"
 	KindRoute       Kind = "route"
+	KindTimer       Kind = "timer"
+	KindQueue       Kind = "queue"
+	KindWatch       Kind = "watch"
 )
 
 // Kinds lists every kind. An object refers only to kinds before its own.
 func Kinds() []Kind {
-	return []Kind{KindEnvironment, KindPackage, KindFunction, KindRoute}
+	return []Kind{KindEnvironment, KindPackage, KindFunction, KindRoute, KindTimer, KindQueue, KindWatch}
 }
 
 // New returns an empty object of this kind, or nil if the kind is unknown.
@@ -40,12 +43,21 @@ func (k Kind) New() Object {
 		return &Function{}
 	case KindRoute:
 		return &Route{}
+	case KindTimer:
+		return &Timer{}
+	case KindQueue:
+		return &Queue{}
+	case KindWatch:
+		return &Watch{}
 	}
 	return nil
 }
 
 // Plural is the name of the kind's collection in the HTTP API.
 func (k Kind) Plural() string {
+	if k == KindWatch {
+		return "watches"
+	}
 	return string(k) + "s"
 }
 

@@ -21,6 +21,8 @@ type RouteSpec struct {
 	// Host is empty for any host.
 	Host     string            `json:"host,omitempty"`
 	Function FunctionReference `json:"function"`
+	// Async lets a caller ask, with "Prefer: respond-async", for the call to be stored and made later.
+	Async bool `json:"async,omitempty"`
 }
 
 // Pattern is the host and path without the names of parameters. Routes with

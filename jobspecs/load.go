@@ -18,6 +18,9 @@ var objectBlocks = map[api.Kind]func(*block) api.Object{
 	api.KindPackage:     readPackage,
 	api.KindFunction:    readFunction,
 	api.KindRoute:       readRoute,
+	api.KindTimer:       readTimer,
+	api.KindQueue:       readQueue,
+	api.KindWatch:       readWatch,
 }
 
 // loader is the state of one Load.

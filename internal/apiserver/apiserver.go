@@ -8,6 +8,7 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"slices"
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/julienschmidt/httprouter"
@@ -38,16 +39,20 @@ type Cluster interface {
 	Routers(ctx context.Context) ([]string, error)
 	// CheckNamespace fails if Nomad has no such namespace.
 	CheckNamespace(ctx context.Context, namespace string) error
+	// Admit refuses an object that the cluster is not set up to run.
+	Admit(o api.Object) error
 }
 
 // Config is what the API needs.
 type Config struct {
-	Store     *store.Store
-	Mirror    *store.Mirror
-	Archives  archive.Storage
-	Scheduler Scheduler
-	Caller    Caller
-	Cluster   Cluster
+	Store       *store.Store
+	Mirror      *store.Mirror
+	Archives    archive.Storage
+	Scheduler   Scheduler
+	Caller      Caller
+	Cluster     Cluster
+	Invocations Invocations
+	Workflows   Workflows
 	// TempDir holds archives while they are checked.
 	TempDir string
 	// AllowedHosts are the names, besides localhost and IP addresses, by which the API is reached.
@@ -106,7 +111,7 @@ func (s *server) endpoints() []endpoint {
 			endpoint{http.MethodDelete, path + "/:name", "", c.delete},
 		)
 	}
-	return all
+	return slices.Concat(all, s.invocationEndpoints(), s.workflowEndpoints())
 }
 
 // New returns the API's handler.

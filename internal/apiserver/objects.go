@@ -53,7 +53,7 @@ func (c collection) list(r *request) (any, error) {
 		last := found[limit-1].Meta()
 		page.Next = last.Namespace + "/" + last.Name
 	}
-	return page, nil
+	return page, c.withTriggerStatus(r.Context(), page.Items)
 }
 
 func (r *request) covers(namespace string) bool {
@@ -65,7 +65,9 @@ func (c collection) get(r *request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	return c.present(o), nil
+	shown := []api.Object{c.present(o)}
+	err = c.withTriggerStatus(r.Context(), shown)
+	return shown[0], err
 }
 
 // current returns an object as of the newest write, and that write's revision.
@@ -196,5 +198,5 @@ func (s *server) admit(ctx context.Context, o api.Object, inline *literals, dryR
 	if p, ok := o.(*api.Package); ok {
 		return s.admitArchives(ctx, p, inline, dryRun)
 	}
-	return nil
+	return s.Cluster.Admit(o)
 }

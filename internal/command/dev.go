@@ -21,7 +21,7 @@ var devCommand = command{
 	name:     "dev",
 	synopsis: "Run the whole platform on this machine",
 	usage:    "[PATH...]",
-	details: "Starts a private Nomad and Consul on loopback, and applies the specs in PATH. " +
+	details: "Starts a private Nomad, Consul and NATS on loopback, and applies the specs in PATH. " +
 		"Functions run as you, with no isolation.\n\n" +
 		"Everything that was applied comes back with the same -data-dir, which is .bivy by default. " +
 		"While it runs, the file env in that folder holds every address.",
@@ -60,6 +60,7 @@ func (x *execution) dev(ctx context.Context, config *server.Config) (err error) 
 		return err
 	}
 	useOwnBuildSettings(ctx, config)
+	config.Watches.AllowAll()
 	// These mistakes are better heard of before the agents have started.
 	if len(x.args) > 0 {
 		if _, err := jobspecs.Load(jobspecs.Options{Paths: x.args}); err != nil {
@@ -83,11 +84,19 @@ func (x *execution) dev(ctx context.Context, config *server.Config) (err error) 
 		err = errors.Join(err, cluster.Stop())
 	}()
 	config.Nomad.Address, config.Consul.Address = cluster.NomadAddr, cluster.ConsulAddr
+	if config.NATS.URL == "" {
+		broker, err := devcluster.StartNATS(filepath.Join(config.DataDir, "nats"), 0)
+		if err != nil {
+			return err
+		}
+		defer broker.Stop()
+		config.NATS.URL, config.NATS.StreamingCluster = broker.URL, devcluster.StreamingCluster
+	}
 
 	group, running := errgroup.WithContext(ctx)
 	group.Go(func() error {
 		return server.Run(running, config, server.Options{Logger: log, Private: true, Ready: func(apiURL, routerURL string) {
-			group.Go(func() error { return x.devReady(running, envFile, apiURL, routerURL, cluster) })
+			group.Go(func() error { return x.devReady(running, envFile, apiURL, routerURL, config) })
 		}})
 	})
 	group.Go(func() error {
@@ -109,7 +118,7 @@ func checkFree(flag, address string) error {
 	return l.Close()
 }
 
-func (x *execution) devReady(ctx context.Context, envFile, apiURL, routerURL string, cluster *devcluster.Cluster) (err error) {
+func (x *execution) devReady(ctx context.Context, envFile, apiURL, routerURL string, config *server.Config) (err error) {
 	if x.client, err = api.NewClient(api.Config{Address: apiURL}); err != nil {
 		return err
 	}
@@ -127,8 +136,9 @@ func (x *execution) devReady(ctx context.Context, envFile, apiURL, routerURL str
 	for _, a := range []struct{ label, variable, url string }{
 		{"API", "BIVY_ADDR", apiURL},
 		{"Router", "BIVY_ROUTER_ADDR", routerURL},
-		{"Nomad", "NOMAD_ADDR", cluster.NomadAddr},
-		{"Consul", "CONSUL_HTTP_ADDR", cluster.ConsulAddr},
+		{"Nomad", "NOMAD_ADDR", config.Nomad.Address},
+		{"Consul", "CONSUL_HTTP_ADDR", config.Consul.Address},
+		{"NATS", "NATS_URL", config.NATS.URL},
 	} {
 		fmt.Fprintf(&env, "export %s=%s\n", a.variable, a.url)
 		x.printf("  %-7s %s", a.label, a.url)

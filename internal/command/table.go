@@ -23,6 +23,10 @@ func commands() []command {
 		packageNoun.commands(),
 		functionNoun.commands(),
 		routeNoun.commands(),
+		timerNoun.commands(),
+		queueNoun.commands(),
+		watchNoun.commands(),
+		invocationCommands(),
 		[]command{versionCommand, workerCommand, buildTaskCommand},
 	)
 }

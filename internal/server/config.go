@@ -17,6 +17,7 @@ import (
 
 	"github.com/bivyfn/bivy/internal/apiserver"
 	"github.com/bivyfn/bivy/internal/archive"
+	"github.com/bivyfn/bivy/internal/trigger"
 )
 
 // The roles that a server can take.
@@ -25,23 +26,30 @@ const (
 	roleRouter    = "router"
 	roleScheduler = "scheduler"
 	roleBuilder   = "builder"
+	roleTriggers  = "triggers"
 )
 
-func allRoles() []string { return []string{roleAPI, roleRouter, roleScheduler, roleBuilder} }
+func allRoles() []string {
+	return []string{roleAPI, roleRouter, roleScheduler, roleBuilder, roleTriggers}
+}
 
 // Config is a server's configuration. No block is nil.
 type Config struct {
-	Roles    []string        `hcl:"roles,optional"`
-	DataDir  string          `hcl:"data_dir,optional"`
-	LogLevel string          `hcl:"log_level,optional"`
-	API      *APIConfig      `hcl:"api,block"`
-	Router   *RouterConfig   `hcl:"router,block"`
-	RPC      *RPCConfig      `hcl:"rpc,block"`
-	Nomad    *AgentConfig    `hcl:"nomad,block"`
-	Consul   *AgentConfig    `hcl:"consul,block"`
-	Workers  *WorkersConfig  `hcl:"workers,block"`
-	Builds   *BuildsConfig   `hcl:"builds,block"`
-	Archives *ArchivesConfig `hcl:"archives,block"`
+	Roles     []string               `hcl:"roles,optional"`
+	DataDir   string                 `hcl:"data_dir,optional"`
+	LogLevel  string                 `hcl:"log_level,optional"`
+	API       *APIConfig             `hcl:"api,block"`
+	Router    *RouterConfig          `hcl:"router,block"`
+	RPC       *RPCConfig             `hcl:"rpc,block"`
+	Nomad     *AgentConfig           `hcl:"nomad,block"`
+	Consul    *AgentConfig           `hcl:"consul,block"`
+	Workers   *WorkersConfig         `hcl:"workers,block"`
+	Builds    *BuildsConfig          `hcl:"builds,block"`
+	Archives  *ArchivesConfig        `hcl:"archives,block"`
+	NATS      *trigger.NATSConfig    `hcl:"nats,block"`
+	Async     *trigger.AsyncConfig   `hcl:"async,block"`
+	Watches   *trigger.WatchesConfig `hcl:"watches,block"`
+	Workflows *WorkflowsConfig       `hcl:"workflows,block"`
 }
 
 // APIConfig is the api block.
@@ -104,16 +112,20 @@ type ArchivesConfig struct {
 // DefaultConfig keeps everything on loopback.
 func DefaultConfig() *Config {
 	return &Config{
-		Roles:    allRoles(),
-		LogLevel: "info",
-		API:      &APIConfig{Address: "127.0.0.1:4680"},
-		Router:   &RouterConfig{Address: "127.0.0.1:4688"},
-		RPC:      &RPCConfig{Address: "127.0.0.1:4681"},
-		Nomad:    &AgentConfig{},
-		Consul:   &AgentConfig{},
-		Workers:  &WorkersConfig{Driver: "docker"},
-		Builds:   &BuildsConfig{Concurrency: 2, Memory: 1024},
-		Archives: &ArchivesConfig{},
+		Roles:     allRoles(),
+		LogLevel:  "info",
+		API:       &APIConfig{Address: "127.0.0.1:4680"},
+		Router:    &RouterConfig{Address: "127.0.0.1:4688"},
+		RPC:       &RPCConfig{Address: "127.0.0.1:4681"},
+		Nomad:     &AgentConfig{},
+		Consul:    &AgentConfig{},
+		Workers:   &WorkersConfig{Driver: "docker"},
+		Builds:    &BuildsConfig{Concurrency: 2, Memory: 1024},
+		Archives:  &ArchivesConfig{},
+		NATS:      &trigger.NATSConfig{},
+		Async:     &trigger.AsyncConfig{},
+		Watches:   &trigger.WatchesConfig{},
+		Workflows: &WorkflowsConfig{},
 	}
 }
 
@@ -166,7 +178,7 @@ func (c *Config) Validate() error {
 	}
 	_, err := apiserver.ParseFetchPolicy(c.Archives.AllowFetch)
 	check(err == nil, "archives.allow_fetch: %v", err)
-	mistakes = append(mistakes, c.Archives.validate())
+	mistakes = append(mistakes, c.Archives.validate(), c.NATS.Validate(), c.Async.Validate(), c.Watches.Validate(), c.Workflows.validate())
 	return errors.Join(mistakes...)
 }
 

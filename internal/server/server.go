@@ -158,6 +158,9 @@ func (s *server) run(ctx context.Context, ready func(apiURL, routerURL string)) 
 		front.run(func(ctx context.Context) error { return s.router.Serve(ctx, s.public) })
 		signs.run(s.announcer(discovery.RouterService, s.public, s.config.Router.Tags))
 	}
+	if s.config.has(roleTriggers) {
+		s.startTriggers(front)
+	}
 	if s.config.has(roleAPI) {
 		front.run(s.serveAPI)
 		signs.run(s.announcer(discovery.APIService, s.api, nil))
@@ -213,6 +216,7 @@ func (s *server) serveAPI(ctx context.Context) error {
 	log := s.log.Named(roleAPI)
 	return s.api.serve(ctx, apiserver.New(apiserver.Config{
 		Store: s.store, Mirror: s.mirror, Archives: s.archives, Scheduler: s.scheduler, Caller: s.router, Cluster: newCluster(s),
-		TempDir: temp, AllowedHosts: s.config.API.AllowedHosts, FetchAllow: allow, Logger: log,
+		Workflows: s.workflows(),
+		TempDir:   temp, AllowedHosts: s.config.API.AllowedHosts, FetchAllow: allow, Logger: log,
 	}), log)
 }

@@ -17,8 +17,8 @@ import (
 
 // Cluster is a `bivy dev` and its data. The addresses are URLs, and change on Restart.
 type Cluster struct {
-	DataDir                                    string
-	APIAddr, RouterAddr, NomadAddr, ConsulAddr string
+	DataDir                                             string
+	APIAddr, RouterAddr, NomadAddr, ConsulAddr, NATSURL string
 	// Env is all that `bivy dev` wrote to its env file.
 	Env map[string]string
 
@@ -158,6 +158,7 @@ func (c *Cluster) readEnv() error {
 	}
 	for name, address := range map[string]*string{
 		"BIVY_ADDR": &c.APIAddr, "BIVY_ROUTER_ADDR": &c.RouterAddr, "NOMAD_ADDR": &c.NomadAddr, "CONSUL_HTTP_ADDR": &c.ConsulAddr,
+		"NATS_URL": &c.NATSURL,
 	} {
 		if *address = c.Env[name]; *address == "" {
 			return fmt.Errorf("%s has no %s", c.envFile(), name)

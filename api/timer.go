@@ -1,0 +1,45 @@
+package api
+
+// Timer calls a function on a schedule.
+type Timer struct {
+	Metadata Metadata      `json:"metadata"`
+	Spec     TimerSpec     `json:"spec"`
+	Status   TriggerStatus `json:"status,omitzero"`
+}
+
+// TimerSpec is the part of a Timer that users write.
+type TimerSpec struct {
+	Cron     string            `json:"cron"`
+	TimeZone string            `json:"time_zone,omitempty"`
+	Function FunctionReference `json:"function"`
+}
+
+// Kind implements Object.
+func (*Timer) Kind() Kind { return KindTimer }
+
+// Meta implements Object.
+func (t *Timer) Meta() *Metadata { return &t.Metadata }
+
+// References implements Object.
+func (t *Timer) References() []Key { return t.Spec.Function.keys(&t.Metadata) }
+
+// Target implements Trigger.
+func (t *Timer) Target() FunctionReference { return t.Spec.Function }
+
+// Report implements EventTrigger.
+func (t *Timer) Report() *TriggerStatus { return &t.Status }
+
+func (t *Timer) spec() any { return &t.Spec }
+
+// SetDefaults implements Object.
+func (t *Timer) SetDefaults() {
+	setDefault(&t.Metadata.Namespace, DefaultNamespace)
+}
+
+// Validate implements Object.
+func (t *Timer) Validate() error {
+	var c checker
+	c.metadata(&t.Metadata)
+	c.reference(t.Spec.Function)
+	return c.err()
+}

@@ -1,0 +1,40 @@
+package api
+
+import "time"
+
+// EventTrigger is a trigger that Bivy runs: a Timer, a Queue or a Watch.
+type EventTrigger interface {
+	Trigger
+	// Report returns the status, which the API fills in when the object is read.
+	Report() *TriggerStatus
+}
+
+// TriggerState says whether a trigger is connected to its source of events.
+type TriggerState string
+
+// The states of a trigger.
+const (
+	// TriggerPending means that no server has taken up the present spec yet.
+	TriggerPending TriggerState = "pending"
+	TriggerActive  TriggerState = "active"
+	// TriggerFailing means that the source cannot be reached. Bivy keeps trying.
+	TriggerFailing TriggerState = "failing"
+)
+
+// TriggerStatus is what Bivy records about a timer, queue or watch. It may be a second old.
+type TriggerStatus struct {
+	State TriggerState `json:"state"`
+	// LastDelivery is the latest call, however it ended.
+	LastDelivery *Delivery `json:"last_delivery,omitempty"`
+	// LastError is the latest failure of a call or of the source. It stays after a recovery.
+	LastError *Failure `json:"last_error,omitempty"`
+	// NextRuns is set for timers.
+	NextRuns []time.Time `json:"next_runs,omitempty"`
+}
+
+// Delivery is one call that a trigger made.
+type Delivery struct {
+	Time time.Time `json:"time"`
+	// Status is the HTTP status of the answer.
+	Status int `json:"status"`
+}

@@ -1,0 +1,3 @@
+package command
+
+func invocationCommands() []command { return nil }

@@ -1,0 +1,102 @@
+package store
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	consul "github.com/hashicorp/consul/api"
+
+	"github.com/bivyfn/bivy/api"
+)
+
+// What triggers record changes far more often than objects do, so it stays out
+// of the journal. It is kept by UID, so a new trigger of an old name starts afresh.
+const (
+	triggersPrefix = "bivy/triggers/"
+	statusName     = "/status" + valueSuffix
+	cursorName     = "/cursor" + valueSuffix
+)
+
+// TriggerRecord is a trigger's status, and the spec that it is about.
+type TriggerRecord struct {
+	ResourceVersion uint64            `json:"resource_version"`
+	Status          api.TriggerStatus `json:"status"`
+}
+
+// TriggerRecords returns, by UID, the records of those triggers that have one.
+func (s *Store) TriggerRecords(ctx context.Context, uids ...string) (map[string]TriggerRecord, error) {
+	paths := make([]string, len(uids))
+	for i, uid := range uids {
+		paths[i] = triggersPrefix + uid + statusName
+	}
+	pairs, err := s.readMany(ctx, paths)
+	records := make(map[string]TriggerRecord, len(pairs))
+	for _, pair := range pairs {
+		var record TriggerRecord
+		if err := decode(pair.Key, pair.Value, &record); err != nil {
+			return nil, err
+		}
+		records[triggerUID(pair.Key)] = record
+	}
+	return records, err
+}
+
+// PutTriggerRecord replaces a trigger's record.
+func (s *Store) PutTriggerRecord(ctx context.Context, uid string, record TriggerRecord) error {
+	if _, err := s.consul.KV().Put(&consul.KVPair{Key: triggersPrefix + uid + statusName, Value: encode(record)}, writeOptions(ctx)); err != nil {
+		return unavailable(ctx, err)
+	}
+	return nil
+}
+
+// Cursor reads how far a trigger has come into value. The index is 0 if it has saved nothing.
+func (s *Store) Cursor(ctx context.Context, uid string, value any) (index uint64, err error) {
+	pair, _, err := s.consul.KV().Get(triggersPrefix+uid+cursorName, readOptions(ctx))
+	if err != nil {
+		return 0, unavailable(ctx, err)
+	}
+	if pair == nil {
+		return 0, nil
+	}
+	return pair.ModifyIndex, decode(pair.Key, pair.Value, value)
+}
+
+// MoveCursor saves a cursor, and returns its new index. If it has moved since
+// index, as when another server leads, the error is api.ErrorConflict.
+func (s *Store) MoveCursor(ctx context.Context, uid string, index uint64, value any) (uint64, error) {
+	op := &consul.KVTxnOp{Verb: consul.KVCAS, Key: triggersPrefix + uid + cursorName, Value: encode(value), Index: index}
+	ok, reply, _, err := s.consul.KV().Txn(consul.KVTxnOps{op}, readOptions(ctx))
+	switch {
+	case err != nil:
+		return 0, unavailable(ctx, err)
+	case !ok:
+		return 0, api.Errorf(api.ErrorConflict, "the trigger's position was not saved: %s", api.AsError(refused(reply)).Message)
+	}
+	return reply.Results[0].ModifyIndex, nil
+}
+
+// RecordedTriggers lists the UIDs for which anything is kept.
+func (s *Store) RecordedTriggers(ctx context.Context) ([]string, error) {
+	keys, _, err := s.consul.KV().Keys(triggersPrefix, "/", readOptions(ctx))
+	if err != nil {
+		return nil, unavailable(ctx, err)
+	}
+	for i, key := range keys {
+		keys[i] = triggerUID(key)
+	}
+	return slices.DeleteFunc(keys, func(uid string) bool { return uid == "" }), nil
+}
+
+// ForgetTrigger removes all that is kept for a deleted trigger.
+func (s *Store) ForgetTrigger(ctx context.Context, uid string) error {
+	if _, err := s.consul.KV().DeleteTree(triggersPrefix+uid+"/", writeOptions(ctx)); err != nil {
+		return unavailable(ctx, err)
+	}
+	return nil
+}
+
+func triggerUID(path string) string {
+	uid, _, _ := strings.Cut(strings.TrimPrefix(path, triggersPrefix), "/")
+	return uid
+}

@@ -1,0 +1,75 @@
+package trigger
+
+import (
+	"cmp"
+	"errors"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/bivyfn/bivy/api"
+)
+
+// NATSConfig is the server's nats block. Without a URL, queues and async calls are refused.
+type NATSConfig struct {
+	// URL may list several servers, with commas between.
+	URL             string `hcl:"url,optional"`
+	CredentialsFile string `hcl:"credentials_file,optional"`
+	Token           string `hcl:"token,optional"`
+	User            string `hcl:"user,optional"`
+	Password        string `hcl:"password,optional"`
+	CAFile          string `hcl:"ca_file,optional"`
+	CertFile        string `hcl:"cert_file,optional"`
+	KeyFile         string `hcl:"key_file,optional"`
+	// Replicas is how many copies are kept of the streams that Bivy creates.
+	Replicas int `hcl:"replicas,optional"`
+	// StreamingCluster is the ID of the NATS Streaming cluster behind URL.
+	StreamingCluster string `hcl:"streaming_cluster,optional"`
+}
+
+// Validate reports all mistakes together.
+func (c *NATSConfig) Validate() error {
+	var mistakes []error
+	if (c.CertFile == "") != (c.KeyFile == "") {
+		mistakes = append(mistakes, errors.New("nats: give cert_file and key_file together"))
+	}
+	if c.Replicas < 0 || c.Replicas > 5 {
+		mistakes = append(mistakes, errors.New("nats.replicas: must be between 1 and 5"))
+	}
+	return errors.Join(mistakes...)
+}
+
+// Require fails if the server has no NATS.
+func (c *NATSConfig) Require() error {
+	if c.URL == "" {
+		return api.Errorf(api.ErrorNotImplemented, "queues and async calls need NATS: set nats.url in the server's configuration")
+	}
+	return nil
+}
+
+func (c *NATSConfig) replicas() int { return cmp.Or(c.Replicas, 1) }
+
+// connect returns a connection that mends itself for as long as it is open.
+func (c *NATSConfig) connect(name string, more ...nats.Option) (*nats.Conn, error) {
+	if err := c.Require(); err != nil {
+		return nil, err
+	}
+	options := []nats.Option{
+		nats.Name(name), nats.MaxReconnects(-1), nats.ReconnectWait(250 * time.Millisecond), nats.PingInterval(5 * time.Second),
+		nats.Token(c.Token), nats.UserInfo(c.User, c.Password),
+	}
+	if c.CredentialsFile != "" {
+		options = append(options, nats.UserCredentials(c.CredentialsFile))
+	}
+	if c.CAFile != "" {
+		options = append(options, nats.RootCAs(c.CAFile))
+	}
+	if c.CertFile != "" {
+		options = append(options, nats.ClientCert(c.CertFile, c.KeyFile))
+	}
+	conn, err := nats.Connect(c.URL, append(options, more...)...)
+	if err != nil {
+		return nil, api.Errorf(api.ErrorUnavailable, "NATS: %v", err)
+	}
+	return conn, nil
+}

@@ -1,0 +1,150 @@
+package trigger
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/bivyfn/bivy/api"
+	"github.com/bivyfn/bivy/internal/blocking"
+	"github.com/bivyfn/bivy/internal/store"
+)
+
+const (
+	// recordInterval is the least time between two writes of one trigger's status.
+	recordInterval = time.Second
+	// steadyRun is how long a source must last for its next failure to count as a first.
+	steadyRun      = 30 * time.Second
+	maxErrorLength = 1000
+)
+
+// runner runs one spec of one trigger, and keeps its status.
+type runner struct {
+	*manager
+	trigger api.EventTrigger
+	log     hclog.Logger
+	stop    context.CancelFunc
+	done    chan struct{}
+
+	statusMu sync.Mutex
+	status   api.TriggerStatus
+	unsaved  chan struct{}
+}
+
+// start runs a trigger once previous, if any, has ended.
+func (m *manager) start(ctx context.Context, t api.EventTrigger, previous *runner) *runner {
+	ctx, stop := context.WithCancel(ctx)
+	r := &runner{
+		manager: m, trigger: t, stop: stop, done: make(chan struct{}), unsaved: make(chan struct{}, 1),
+		log: m.Logger.With("namespace", t.Meta().Namespace, string(t.Kind()), t.Meta().Name),
+	}
+	m.running.Go(func() {
+		defer close(r.done)
+		if previous != nil {
+			<-previous.done
+		}
+		if records, err := m.Store.TriggerRecords(ctx, r.uid()); err == nil {
+			r.status = records[r.uid()].Status
+		}
+		var recording sync.WaitGroup
+		defer recording.Wait()
+		recording.Go(func() { r.record(ctx) })
+		r.persevere(ctx)
+	})
+	return r
+}
+
+func (r *runner) uid() string { return r.trigger.Meta().UID }
+
+// persevere starts the source again, with backoff, whenever it fails.
+func (r *runner) persevere(ctx context.Context) {
+	for retry := blocking.NewBackoff(); ctx.Err() == nil; blocking.Sleep(ctx, retry.NextBackOff()) {
+		began := time.Now()
+		if err := r.runSource(ctx); err != nil && ctx.Err() == nil {
+			r.setFailing(err)
+		}
+		if time.Since(began) > steadyRun {
+			retry.Reset()
+		}
+	}
+}
+
+// runSource calls setActive once no later event can be missed, and returns when ctx ends or the source is lost.
+func (r *runner) runSource(ctx context.Context) error {
+	switch t := r.trigger.(type) {
+	case *api.Timer:
+		return r.runTimer(ctx, t)
+	case *api.Queue:
+		return r.runQueue(ctx, t)
+	case *api.Watch:
+		return r.runWatch(ctx, t)
+	}
+	return fmt.Errorf("a %s cannot be run", r.trigger.Kind())
+}
+
+// deliver calls the trigger's function once, and notes the outcome in the status.
+func (r *runner) deliver(ctx context.Context, m message) reply {
+	answer := r.publisher.publish(ctx, r.trigger.Meta().Namespace, r.trigger.Target(), m)
+	if ctx.Err() != nil {
+		return answer
+	}
+	r.edit(func(s *api.TriggerStatus) {
+		s.LastDelivery = &api.Delivery{Time: time.Now().UTC(), Status: answer.status}
+		if err := answer.err(); err != nil {
+			s.LastError = failure(err)
+		}
+	})
+	return answer
+}
+
+func (r *runner) setActive() { r.edit(func(s *api.TriggerStatus) { s.State = api.TriggerActive }) }
+
+func (r *runner) setFailing(err error) {
+	r.edit(func(s *api.TriggerStatus) {
+		cause := failure(err)
+		if s.State != api.TriggerFailing || s.LastError == nil || s.LastError.Message != cause.Message {
+			r.log.Warn("trigger is failing", "error", err)
+		}
+		s.State, s.LastError = api.TriggerFailing, cause
+	})
+}
+
+// report notes a problem that does not stop the trigger, such as a gap or a missed run.
+func (r *runner) report(err error) {
+	r.log.Warn("trigger has a problem", "error", err)
+	r.edit(func(s *api.TriggerStatus) { s.LastError = failure(err) })
+}
+
+func failure(err error) *api.Failure {
+	return &api.Failure{Time: time.Now().UTC(), Message: fmt.Sprintf("%.*s", maxErrorLength, api.AsError(err).Message)}
+}
+
+func (r *runner) edit(change func(*api.TriggerStatus)) {
+	r.statusMu.Lock()
+	change(&r.status)
+	r.statusMu.Unlock()
+	select {
+	case r.unsaved <- struct{}{}:
+	default:
+	}
+}
+
+func (r *runner) record(ctx context.Context) {
+	for {
+		select {
+		case <-r.unsaved:
+		case <-ctx.Done():
+			return
+		}
+		r.statusMu.Lock()
+		record := store.TriggerRecord{ResourceVersion: r.trigger.Meta().ResourceVersion, Status: r.status}
+		r.statusMu.Unlock()
+		if err := r.Store.PutTriggerRecord(ctx, r.uid(), record); err != nil {
+			r.edit(func(*api.TriggerStatus) {})
+		}
+		blocking.Sleep(ctx, recordInterval)
+	}
+}
