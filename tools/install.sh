@@ -38,7 +38,8 @@ from_conda() {
     rm -rf "$prefix"
     if MAMBA_ROOT_PREFIX=$tools/conda/cache CONDA_PKGS_DIRS=$tools/conda/cache/pkgs \
       "$conda" create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge "$@" >&2; then
-      link "$name" "$prefix/bin/$name"
+      # Where there are both, the one in bin is a script that does not work through a link.
+      if [[ -x $prefix/sbin/$name ]]; then link "$name" "$prefix/sbin/$name"; else link "$name" "$prefix/bin/$name"; fi
       return
     fi
     say "attempt $attempt failed"
