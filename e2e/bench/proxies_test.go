@@ -93,7 +93,14 @@ func behindNginx(t *testing.T, upstreams []string) string {
 	for _, upstream := range upstreams {
 		servers += "server " + upstream + ";"
 	}
-	harness.WriteFiles(t, dir, map[string]string{"nginx.conf": fmt.Sprintf(nginxConfig, servers, address)})
+	config := fmt.Sprintf(nginxConfig, servers, address)
+	if os.Geteuid() == 0 {
+		// Its default group, nobody, is not on every system.
+		config = "user root root;" + config
+	}
+	harness.WriteFiles(t, dir, map[string]string{"nginx.conf": config})
+	output, err := exec.CommandContext(t.Context(), "nginx", "-t", "-p", dir, "-e", "stderr", "-c", filepath.Join(dir, "nginx.conf")).CombinedOutput()
+	require.NoError(t, err, "%s", output)
 	return runBaseline(t, dir, address, "nginx", "-p", dir, "-e", "stderr", "-c", filepath.Join(dir, "nginx.conf"))
 }
 
