@@ -9,7 +9,9 @@ type Timer struct {
 
 // TimerSpec is the part of a Timer that users write.
 type TimerSpec struct {
-	Cron     string            `json:"cron"`
+	// Cron has five fields, or six with seconds first, or is a descriptor such as "@daily" or "@every 5m".
+	Cron string `json:"cron"`
+	// TimeZone is an IANA name. It defaults to UTC.
 	TimeZone string            `json:"time_zone,omitempty"`
 	Function FunctionReference `json:"function"`
 }
@@ -34,12 +36,14 @@ func (t *Timer) spec() any { return &t.Spec }
 // SetDefaults implements Object.
 func (t *Timer) SetDefaults() {
 	setDefault(&t.Metadata.Namespace, DefaultNamespace)
+	setDefault(&t.Spec.TimeZone, "UTC")
 }
 
 // Validate implements Object.
 func (t *Timer) Validate() error {
 	var c checker
 	c.metadata(&t.Metadata)
+	c.schedule(t.Spec)
 	c.reference(t.Spec.Function)
 	return c.err()
 }

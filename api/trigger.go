@@ -24,6 +24,8 @@ const (
 // TriggerStatus is what Bivy records about a timer, queue or watch. It may be a second old.
 type TriggerStatus struct {
 	State TriggerState `json:"state"`
+	// Problem is set while no server runs triggers.
+	Problem string `json:"problem,omitempty"`
 	// LastDelivery is the latest call, however it ended.
 	LastDelivery *Delivery `json:"last_delivery,omitempty"`
 	// LastError is the latest failure of a call or of the source. It stays after a recovery.

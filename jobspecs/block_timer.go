@@ -4,6 +4,8 @@ import "github.com/bivyfn/bivy/api"
 
 func readTimer(b *block) api.Object {
 	timer := &api.Timer{}
+	b.text("cron", &timer.Spec.Cron)
+	b.text("time_zone", &timer.Spec.TimeZone)
 	timer.Spec.Function = readTarget(b)
 	return timer
 }

@@ -32,6 +32,9 @@ func (x *execution) settle(ctx context.Context, objects []api.Object, set change
 	if err := x.client.Sync(ctx); err != nil {
 		return err
 	}
+	if err := x.awaitTriggers(ctx, objects); err != nil {
+		return err
+	}
 	return x.printRoutes(ctx, objects)
 }
 

@@ -25,7 +25,7 @@ var statusCommand = command{
 				return show(x, status, err, *asJSON, x.printStatus)
 			}
 			report, err := x.client.FunctionReport(ctx, x.args[0])
-			return show(x, report, err, *asJSON, x.printReport)
+			return show(x, report, err, *asJSON, func(report *api.FunctionReport) { x.printReport(ctx, report) })
 		}
 	},
 }
@@ -73,10 +73,10 @@ func (x *execution) printStatus(status *api.Status) {
 	}
 }
 
-func (c *console) printReport(report *api.FunctionReport) {
+func (x *execution) printReport(ctx context.Context, report *api.FunctionReport) {
 	f := report.Function
 	scaling := f.Spec.Scaling
-	c.fields(append(metadataFields(f), [][]string{
+	x.fields(append(metadataFields(f), [][]string{
 		{"Package", f.Spec.Package},
 		{"Build", string(report.Build)},
 		{"Entrypoint", f.Spec.Entrypoint},
@@ -93,24 +93,24 @@ func (c *console) printReport(report *api.FunctionReport) {
 			string(v.State), v.Environment, shortID(v.Artifact.Sum), timestamp(v.CreatedAt)})
 	}
 	for _, key := range report.Triggers {
-		triggers = append(triggers, []string{string(key.Kind), key.Name})
+		triggers = append(triggers, x.triggerRow(ctx, key))
 	}
-	c.section("Instances", []string{"ID", "Version", "State", "Allocation", "Address", "Started"}, instances)
-	c.section("Versions", []string{"Version", "Live", "State", "Environment", "Code", "Created"}, versions)
-	c.section("Triggers", []string{"Kind", "Name"}, triggers)
+	x.section("Instances", []string{"ID", "Version", "State", "Allocation", "Address", "Started"}, instances)
+	x.section("Versions", []string{"Version", "Live", "State", "Environment", "Code", "Created"}, versions)
+	x.section("Triggers", []string{"Kind", "Name", "State", "Last Delivery", "Last Error"}, triggers)
 
 	if report.BuildError != "" {
-		c.heading("Build Failed")
-		c.printf("%s\nFor its log: bivy package logs %s", indent(report.BuildError), f.Spec.Package)
+		x.heading("Build Failed")
+		x.printf("%s\nFor its log: bivy package logs %s", indent(report.BuildError), f.Spec.Package)
 	}
 	last := report.LastError
 	if v := f.Status.Newest(); v != nil && v.Error != "" && (last == nil || !strings.Contains(last.Message, v.Error)) {
-		c.heading("Version " + strconv.Itoa(v.Number) + " Failed")
-		c.printf("%s", indent(v.Error))
+		x.heading("Version " + strconv.Itoa(v.Number) + " Failed")
+		x.printf("%s", indent(v.Error))
 	}
 	if last != nil {
-		c.heading("Last Error")
-		c.printf("%s\n%s", timestamp(last.Time), indent(last.Message))
+		x.heading("Last Error")
+		x.printf("%s\n%s", timestamp(last.Time), indent(last.Message))
 	}
 }
 

@@ -1,21 +1,102 @@
 package command
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"time"
 
 	"github.com/bivyfn/bivy/api"
+	"github.com/bivyfn/bivy/internal/blocking"
+)
+
+const (
+	// pendingPatience outlasts a dead leader's lock.
+	pendingPatience = time.Minute
+	// faultPatience covers an election or a reconnection.
+	faultPatience = 5 * time.Second
 )
 
 // triggerFields gives the status lines that timers, queues and watches share.
 func triggerFields(t api.EventTrigger) [][]string {
 	status := t.Report()
 	fields := [][]string{{"State", string(status.State)}}
-	if d := status.LastDelivery; d != nil {
-		fields = append(fields, []string{"Last Delivery", fmt.Sprintf("%s, status %d", d.Time.Format(time.RFC3339), d.Status)})
+	if status.Problem != "" {
+		fields = append(fields, []string{"Problem", status.Problem})
 	}
-	if e := status.LastError; e != nil {
-		fields = append(fields, []string{"Last Error", e.Time.Format(time.RFC3339) + ", " + e.Message})
+	if status.LastDelivery != nil {
+		fields = append(fields, []string{"Last Delivery", lastDelivery(status)})
+	}
+	if status.LastError != nil {
+		fields = append(fields, []string{"Last Error", lastError(status)})
 	}
 	return fields
+}
+
+func lastDelivery(status *api.TriggerStatus) string {
+	if d := status.LastDelivery; d != nil {
+		return fmt.Sprintf("%s, status %d", timestamp(d.Time), d.Status)
+	}
+	return ""
+}
+
+func lastError(status *api.TriggerStatus) string {
+	if e := status.LastError; e != nil {
+		return timestamp(e.Time) + ", " + e.Message
+	}
+	return ""
+}
+
+// triggerRow describes one of a function's triggers, as far as it can be read.
+func (x *execution) triggerRow(ctx context.Context, key api.Key) []string {
+	status := &api.TriggerStatus{}
+	if _, ok := key.Kind.New().(api.EventTrigger); ok {
+		if o, err := x.client.Objects(key.Kind).Get(ctx, key.Name); err == nil {
+			status = o.(api.EventTrigger).Report()
+		}
+	}
+	return []string{string(key.Kind), key.Name, string(status.State), lastDelivery(status), lastError(status)}
+}
+
+// awaitTriggers returns once each timer, queue and watch is active, and reports all that are not.
+func (x *execution) awaitTriggers(ctx context.Context, objects []api.Object) error {
+	var waiting []api.Key
+	for _, o := range objects {
+		if _, ok := o.(api.EventTrigger); ok {
+			waiting = append(waiting, api.KeyOf(o))
+		}
+	}
+	var failures []error
+	faultSince := map[api.Key]time.Time{}
+	for began, retry := time.Now(), blocking.NewBackoff(); len(waiting) > 0; {
+		var still []api.Key
+		for _, key := range waiting {
+			o, err := x.client.InNamespace(key.Namespace).Objects(key.Kind).Get(ctx, key.Name)
+			if err != nil {
+				return err
+			}
+			status := o.(api.EventTrigger).Report()
+			fault := status.Problem
+			if status.State == api.TriggerFailing && status.LastError != nil {
+				fault = status.LastError.Message
+			}
+			if fault == "" || faultSince[key].IsZero() {
+				faultSince[key] = time.Now()
+			}
+			switch {
+			case status.State == api.TriggerActive:
+				x.colourf(green, "%s is active", capitalized(key.String()))
+			case fault != "" && time.Since(faultSince[key]) > faultPatience:
+				failures = append(failures, api.Errorf(api.ErrorUnavailable, "%s is stored, but %s: %s", key, status.State, fault))
+			case fault == "" && time.Since(began) > pendingPatience:
+				failures = append(failures, api.Errorf(api.ErrorUnavailable, "%s is stored, but the server that leads the triggers role has not started it", key))
+			default:
+				still = append(still, key)
+			}
+		}
+		if waiting = still; len(waiting) > 0 && !blocking.Sleep(ctx, min(retry.NextBackOff(), time.Second/2)) {
+			return ctx.Err()
+		}
+	}
+	return errors.Join(failures...)
 }

@@ -14,8 +14,12 @@ import (
 	"github.com/bivyfn/bivy/internal/store"
 )
 
-// tidyInterval is how often what deleted triggers left is looked for, besides at each deletion.
-const tidyInterval = 5 * time.Minute
+const (
+	// tidyInterval is how often what deleted triggers left is looked for, besides at each deletion.
+	tidyInterval = 5 * time.Minute
+	// drainLimit is how long work that cannot be repeated may go on after the term.
+	drainLimit = 10 * time.Second
+)
 
 // Config is what triggers need.
 type Config struct {
@@ -36,6 +40,10 @@ type manager struct {
 	brokers   *brokers
 	runners   map[api.Key]*runner
 	running   sync.WaitGroup
+	// lasting ends drainLimit after the term does.
+	lasting context.Context
+	// firing holds the UIDs of the timers that have a call under way.
+	firing sync.Map
 
 	mu sync.Mutex
 	// changed holds the newest form of each trigger that is not acted on yet, or nil if it is deleted.
@@ -50,7 +58,13 @@ func Run(ctx context.Context, config Config) error {
 		runners: map[api.Key]*runner{}, changed: map[api.Key]api.EventTrigger{}, wake: make(chan struct{}, 1),
 	}
 	defer m.brokers.close()
-	defer m.running.Wait()
+	lasting, cut := context.WithCancel(context.WithoutCancel(ctx))
+	m.lasting = lasting
+	defer func() {
+		defer cut()
+		defer time.AfterFunc(drainLimit, cut).Stop()
+		m.running.Wait()
+	}()
 	// A mirror that lags would have a new trigger's records taken for leftovers.
 	if _, err := m.Mirror.CatchUp(ctx); err != nil {
 		return err

@@ -49,6 +49,7 @@ func (m *manager) start(ctx context.Context, t api.EventTrigger, previous *runne
 		if records, err := m.Store.TriggerRecords(ctx, r.uid()); err == nil {
 			r.status = records[r.uid()].Status
 		}
+		r.status.State = api.TriggerPending // the saved state is another spec's or server's
 		var recording sync.WaitGroup
 		defer recording.Wait()
 		recording.Go(func() { r.record(ctx) })
@@ -137,12 +138,15 @@ func (r *runner) record(ctx context.Context) {
 		select {
 		case <-r.unsaved:
 		case <-ctx.Done():
+		}
+		if ctx.Err() != nil {
 			return
 		}
 		r.statusMu.Lock()
 		record := store.TriggerRecord{ResourceVersion: r.trigger.Meta().ResourceVersion, Status: r.status}
 		r.statusMu.Unlock()
-		if err := r.Store.PutTriggerRecord(ctx, r.uid(), record); err != nil {
+		// A write that was cut short could land after the next runner's, or after the clearing up.
+		if err := r.Store.PutTriggerRecord(r.lasting, r.uid(), record); err != nil {
 			r.edit(func(*api.TriggerStatus) {})
 		}
 		blocking.Sleep(ctx, recordInterval)
