@@ -19,6 +19,7 @@ func readRoute(b *block) api.Object {
 		b.fail("methods", "is empty; leave it out to allow any method")
 	}
 	b.text("host", &s.Host)
+	b.flag("async", &s.Async)
 	s.Function = readTarget(b)
 	return route
 }

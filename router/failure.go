@@ -34,6 +34,10 @@ var (
 	errNoCapacity   = &failure{http.StatusServiceUnavailable, "no_capacity", "No instance became free within the function's load_timeout."}
 	errTimeout      = &failure{http.StatusGatewayTimeout, "timeout", "The call took longer than the function's timeout."}
 
+	errAsyncTooLarge = &failure{http.StatusRequestEntityTooLarge, "body_too_large", "The request is over the function's max_body, or too large for an async call."}
+	errBacklogFull   = &failure{http.StatusTooManyRequests, "backlog_full", "Too many async calls are waiting."}
+	errNotStored     = &failure{http.StatusServiceUnavailable, "async_unavailable", "The store of async calls did not confirm this one."}
+
 	// errTryAgain never reaches a caller: the call has not touched the function, and starts over.
 	errTryAgain = &failure{}
 )

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/bivyfn/bivy/api"
+	"github.com/bivyfn/bivy/internal/asyncreply"
 	"github.com/bivyfn/bivy/internal/discovery"
 	"github.com/bivyfn/bivy/internal/signing"
 	"github.com/bivyfn/bivy/internal/store"
@@ -37,6 +38,8 @@ type Config struct {
 	Signer    *signing.Signer
 	Scheduler Scheduler
 	Logger    hclog.Logger
+	// Invocations is needed only by async routes.
+	Invocations Invocations
 }
 
 // Router serves routes and direct calls. Any number may run at once.
@@ -156,6 +159,10 @@ func (r *Router) serveRoute(w http.ResponseWriter, req *http.Request) {
 	switch {
 	case found.route != nil:
 		c.route, c.params = found.route, found.params
+		if found.route.spec.Async && asyncreply.Preferred(req.Header) {
+			c.store()
+			return
+		}
 		c.run(found.route.namespace, &found.route.spec.Function)
 	case found.allow != "":
 		w.Header().Set("Allow", found.allow)

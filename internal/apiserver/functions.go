@@ -46,7 +46,7 @@ func (s *server) awaitFunction(r *request) (any, error) {
 func (s *server) invoke(r *request) (any, error) {
 	ref, call, err := s.prepareCall(r)
 	if err == nil {
-		s.Caller.Call(r.w, call, r.namespace, ref)
+		err = s.dispatch(r, ref, call)
 	}
 	return nil, err
 }

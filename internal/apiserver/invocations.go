@@ -1,6 +1,60 @@
 package apiserver
 
-// Invocations keeps async calls.
-type Invocations interface{}
+import (
+	"context"
+	"net/http"
+	"net/url"
+	"strconv"
 
-func (s *server) invocationEndpoints() []endpoint { return nil }
+	"github.com/bivyfn/bivy/api"
+	"github.com/bivyfn/bivy/internal/asyncreply"
+)
+
+// Invocations keeps async calls.
+type Invocations interface {
+	Accept(r *http.Request, namespace, function string, version int) (id string, err error)
+	Get(ctx context.Context, namespace, id string) (*api.Invocation, error)
+	List(ctx context.Context, namespace string, q api.InvocationQuery) (*api.InvocationPage, error)
+	Retry(ctx context.Context, namespace, id string) (*api.Invocation, error)
+}
+
+func (s *server) invocationEndpoints() []endpoint {
+	return []endpoint{
+		{http.MethodGet, "/v1/invocations", "", s.listInvocations},
+		{http.MethodGet, "/v1/invocations/:id", "", s.getInvocation},
+		{http.MethodPost, "/v1/invocations/:id/retry", jsonType, s.retryInvocation},
+	}
+}
+
+// dispatch makes a call now, or stores it if the caller prefers that.
+func (s *server) dispatch(r *request, ref api.FunctionReference, call *http.Request) error {
+	if !asyncreply.Preferred(call.Header) {
+		s.Caller.Call(r.w, call, r.namespace, ref)
+		return nil
+	}
+	id, err := s.Invocations.Accept(call, r.namespace, ref.Name, ref.Version)
+	if err == nil {
+		r.w.Header().Set("Location", "/v1/invocations/"+id+"?namespace="+url.QueryEscape(r.namespace))
+		asyncreply.Accepted(r.w, id)
+	}
+	return err
+}
+
+func (s *server) listInvocations(r *request) (any, error) {
+	q := api.InvocationQuery{Function: r.query("function"), State: api.InvocationState(r.query("state")), After: r.query("after")}
+	if text := r.query("limit"); text != "" {
+		var err error
+		if q.Limit, err = strconv.Atoi(text); err != nil {
+			return nil, api.Errorf(api.ErrorInvalidArgument, "limit: %.40q is not a whole number", text)
+		}
+	}
+	return s.Invocations.List(r.Context(), r.namespace, q)
+}
+
+func (s *server) getInvocation(r *request) (any, error) {
+	return s.Invocations.Get(r.Context(), r.namespace, r.params.ByName("id"))
+}
+
+func (s *server) retryInvocation(r *request) (any, error) {
+	return s.Invocations.Retry(r.Context(), r.namespace, r.params.ByName("id"))
+}

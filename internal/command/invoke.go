@@ -30,12 +30,16 @@ var invokeCommand = command{
 		headers := f.list("H", "A request header, as `name:value`.")
 		path := f.String("path", "/", "The `target`, a path and query, that the function sees.")
 		include := f.Bool("i", false, "Print the status and headers before the body.")
+		async := f.Bool("async", false, "Store the call, print its ID and return. See bivy invocation get.")
 		var data *string
 		f.Func("d", "The request `body`. @FILE reads a file, and @- reads stdin.", func(value string) error {
 			data = &value
 			return nil
 		})
 		return func(ctx context.Context, x *execution) (err error) {
+			if *async && *include {
+				return usagef("-i cannot be used with -async, which does not wait for the answer")
+			}
 			call := api.Call{Function: x.args[0], Method: strings.ToUpper(*method), Path: *path}
 			if call.Header, err = parseHeaders(*headers); err != nil {
 				return err
@@ -46,7 +50,14 @@ var invokeCommand = command{
 					return err
 				}
 			}
-			return x.invoke(ctx, call, *include)
+			if !*async {
+				return x.invoke(ctx, call, *include)
+			}
+			id, err := x.client.InvokeAsync(ctx, call)
+			if err == nil {
+				x.printf("%s", id)
+			}
+			return err
 		}
 	},
 }

@@ -21,6 +21,7 @@ var routeNoun = noun[*api.Route]{
 		s.text("path", "The URL `pattern`, which may hold :name segments and a last *rest.", func(r R) *string { return &r.Spec.Path })
 		s.text("host", "The only `host` to serve. Default: any.", func(r R) *string { return &r.Spec.Host })
 		s.list("method", "An HTTP `method` to serve. Default: any.", byComma, func(r R) *[]string { return &r.Spec.Methods })
+		s.toggle("async", "Store a call that has the header Prefer: respond-async, and answer 202.", func(r R) *bool { return &r.Spec.Async })
 		s.target(func(r R) *api.FunctionReference { return &r.Spec.Function })
 		return nil
 	},

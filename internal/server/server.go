@@ -24,6 +24,7 @@ import (
 	"github.com/bivyfn/bivy/internal/discovery"
 	"github.com/bivyfn/bivy/internal/signing"
 	"github.com/bivyfn/bivy/internal/store"
+	"github.com/bivyfn/bivy/internal/trigger"
 	"github.com/bivyfn/bivy/jobspecs"
 	"github.com/bivyfn/bivy/router"
 )
@@ -58,6 +59,7 @@ type server struct {
 	scheduler        schedulerLink
 	builder          atomic.Pointer[builder.Manager] // set while this process leads
 	router           *router.Router
+	invocations      *trigger.Invocations
 }
 
 // Run serves until ctx ends, and then finishes the calls in flight. It leaves allocations running.
@@ -160,6 +162,7 @@ func (s *server) run(ctx context.Context, ready func(apiURL, routerURL string)) 
 	}
 	if s.config.has(roleTriggers) {
 		s.startTriggers(front)
+		s.deliverInvocations(front)
 	}
 	if s.config.has(roleAPI) {
 		front.run(s.serveAPI)
@@ -186,9 +189,11 @@ func (s *server) startRoles(l *layer) error {
 	if err := s.startCollector(l); err != nil {
 		return err
 	}
+	s.openInvocations(l)
 	// The API calls functions through a router of its own, public or not.
 	s.router = router.New(router.Config{
 		ID: s.id, Mirror: s.mirror, Catalog: s.catalog, Signer: s.signer, Scheduler: s.scheduler, Logger: s.log.Named(roleRouter),
+		Invocations: s.invocations,
 	})
 	l.run(s.router.Run)
 	return nil
@@ -216,7 +221,7 @@ func (s *server) serveAPI(ctx context.Context) error {
 	log := s.log.Named(roleAPI)
 	return s.api.serve(ctx, apiserver.New(apiserver.Config{
 		Store: s.store, Mirror: s.mirror, Archives: s.archives, Scheduler: s.scheduler, Caller: s.router, Cluster: newCluster(s),
-		Workflows: s.workflows(),
-		TempDir:   temp, AllowedHosts: s.config.API.AllowedHosts, FetchAllow: allow, Logger: log,
+		Workflows: s.workflows(), Invocations: s.invocations,
+		TempDir: temp, AllowedHosts: s.config.API.AllowedHosts, FetchAllow: allow, Logger: log,
 	}), log)
 }

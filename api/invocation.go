@@ -1,0 +1,66 @@
+package api
+
+import (
+	"net/http"
+	"time"
+)
+
+// InvocationHeader carries an async call's ID, to the caller and to the function.
+const InvocationHeader = "X-Fission-Invocation-Id"
+
+// InvocationState says how far an async call has come.
+type InvocationState string
+
+// The states of an async call.
+const (
+	// InvocationQueued waits for its first attempt, or for its next.
+	InvocationQueued    InvocationState = "queued"
+	InvocationRunning   InvocationState = "running"
+	InvocationSucceeded InvocationState = "succeeded"
+	// InvocationDead is given up on, and kept so that it can be retried.
+	InvocationDead InvocationState = "dead"
+)
+
+// Invocation is an async call.
+type Invocation struct {
+	ID        string `json:"id"`
+	Namespace string `json:"namespace"`
+	Function  string `json:"function"`
+	// Version is zero for a call to whichever version is live.
+	Version  int             `json:"version,omitempty"`
+	State    InvocationState `json:"state"`
+	Attempts int             `json:"attempts"`
+	Accepted time.Time       `json:"accepted"`
+	Finished time.Time       `json:"finished,omitzero"`
+	// NextAttempt is the earliest time for a retry.
+	NextAttempt time.Time `json:"next_attempt,omitzero"`
+	// Error says why the latest attempt failed.
+	Error string `json:"error,omitempty"`
+	// Result is the last answer to a finished call. Lists leave it out.
+	Result *InvocationResult `json:"result,omitempty"`
+}
+
+// InvocationResult is the answer to an async call.
+type InvocationResult struct {
+	Status int         `json:"status"`
+	Header http.Header `json:"header,omitempty"`
+	Body   []byte      `json:"body"`
+	// Truncated says that the body or the headers were too large to keep whole.
+	Truncated bool `json:"truncated,omitempty"`
+}
+
+// InvocationQuery selects a page of async calls. Every field is optional.
+type InvocationQuery struct {
+	Function string
+	State    InvocationState
+	// Limit defaults to 100, and is at most 1000.
+	Limit int
+	// After is the Next of the page before.
+	After string
+}
+
+// InvocationPage is part of a list. It may be short, or empty, and still have a Next.
+type InvocationPage struct {
+	Items []Invocation `json:"items"`
+	Next  string       `json:"next,omitempty"`
+}
