@@ -3,6 +3,8 @@ package worker
 import (
 	"os"
 	"time"
+
+	"github.com/bivyfn/bivy/internal/workerapi"
 )
 
 const (
@@ -13,9 +15,17 @@ const (
 	sampleDelay = 250 * time.Millisecond
 	// A load that took this long may have filled much memory, and a measurement adds little to it.
 	slowLoad = 100 * time.Millisecond
-	// firstEstimate stands for an instance until any has been measured.
-	firstEstimate = 4 << 20
 )
+
+// firstEstimate stands for an instance until any has been measured. The scheduler
+// takes it for a measurement, so one that is too low overfills the allocation.
+func firstEstimate(c workerapi.Config) int64 {
+	switch {
+	case c.Language == "python", c.Language == "go", c.Language == "binary", c.Runtime.Multiplex:
+		return 4 << 20
+	}
+	return 32 << 20 // a whole interpreter of its own
+}
 
 // memoryRecord is what the last sample found. Each instance holds its own share.
 type memoryRecord struct {
@@ -81,7 +91,7 @@ func (w *worker) sampleMemory() {
 	if total > 0 {
 		record.typical = total / int64(len(sizes))
 	} else if record.overhead > 0 {
-		record.typical = firstEstimate
+		record.typical = firstEstimate(w.Config)
 	}
 	record.staleAt = time.Now().Add(max(sampleLife, sampleDuty*time.Since(began)))
 
