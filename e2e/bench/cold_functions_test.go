@@ -91,6 +91,12 @@ func deployCold(t *testing.T, c *harness.Cluster, l coldLanguage, infinite bool,
 	}
 	require.NoError(t, client.Sync(t.Context()))
 	awaitFullPools(t, c)
+	// A count of 1 shows only that no call came before, and not that the code was unloaded.
+	for _, name := range names {
+		f, err := client.FunctionReport(t.Context(), name)
+		require.NoError(t, err)
+		require.Empty(t, f.Instances, "%s is loaded before its first call", name)
+	}
 	return names
 }
 

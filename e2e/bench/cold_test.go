@@ -85,6 +85,7 @@ func reportColdStages(t *testing.T, log string, names []string, times []time.Dur
 			require.NoError(t, err)
 			stages[stage], rest = append(stages[stage], took), rest-took
 		}
+		require.Positive(t, rest, "%s began to load before its call", name)
 		stages[len(stages)-1] = append(stages[len(stages)-1], rest)
 	}
 	var medians []string
