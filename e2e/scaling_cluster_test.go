@@ -122,6 +122,8 @@ func aFullClusterIsShared(t *testing.T, c *harness.Cluster) {
 		now := activityOf(t, c, "hog").Instances
 		return holds(len(now) == 2 && now[1].State == "draining", "%+v", now)
 	})
+	// The report runs ahead of the catalog. A waiting call that still reached that instance would be held in it.
+	awaitInstances(t, c, "hog", 1)
 	for _, v := range held {
 		v.release()
 	}
