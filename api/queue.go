@@ -1,5 +1,17 @@
 package api
 
+import (
+	"mime"
+	"regexp"
+	"strings"
+)
+
+// The brokers that a Queue can read from.
+const (
+	QueueJetStream     = "jetstream"
+	QueueNATSStreaming = "nats-streaming"
+)
+
 // Queue calls a function with each message of a topic.
 type Queue struct {
 	Metadata Metadata      `json:"metadata"`
@@ -9,13 +21,18 @@ type Queue struct {
 
 // QueueSpec is the part of a Queue that users write.
 type QueueSpec struct {
-	Type          string            `json:"type,omitempty"`
-	Topic         string            `json:"topic"`
-	ResponseTopic string            `json:"response_topic,omitempty"`
-	ErrorTopic    string            `json:"error_topic,omitempty"`
-	MaxRetries    int               `json:"max_retries"`
-	ContentType   string            `json:"content_type,omitempty"`
-	Function      FunctionReference `json:"function"`
+	// Type is QueueJetStream, the default, or QueueNATSStreaming.
+	Type  string `json:"type,omitempty"`
+	Topic string `json:"topic"`
+	// ResponseTopic gets the body of each successful answer.
+	ResponseTopic string `json:"response_topic,omitempty"`
+	// ErrorTopic gets each message that is given up on, with its failure.
+	ErrorTopic string `json:"error_topic,omitempty"`
+	// MaxRetries is how many more calls may follow a failed one. Nil means 3.
+	MaxRetries *int `json:"max_retries,omitempty"`
+	// ContentType is that of the calls. It defaults to application/json.
+	ContentType string            `json:"content_type,omitempty"`
+	Function    FunctionReference `json:"function"`
 }
 
 // Kind implements Object.
@@ -38,12 +55,60 @@ func (q *Queue) spec() any { return &q.Spec }
 // SetDefaults implements Object.
 func (q *Queue) SetDefaults() {
 	setDefault(&q.Metadata.Namespace, DefaultNamespace)
+	setDefault(&q.Spec.Type, QueueJetStream)
+	setDefault(&q.Spec.MaxRetries, new(3))
+	setDefault(&q.Spec.ContentType, "application/json")
 }
 
 // Validate implements Object.
 func (q *Queue) Validate() error {
 	var c checker
 	c.metadata(&q.Metadata)
-	c.reference(q.Spec.Function)
+	s := &q.Spec
+	c.oneOf("type", s.Type, QueueJetStream, QueueNATSStreaming)
+	if s.Topic == "" {
+		c.fail("topic", "is required")
+	} else {
+		c.queueTopic("topic", s.Topic)
+	}
+	c.outputTopic("response_topic", s.ResponseTopic, s.Topic)
+	c.outputTopic("error_topic", s.ErrorTopic, s.Topic)
+	if s.MaxRetries != nil {
+		c.between("max_retries", *s.MaxRetries, 0, 100)
+	}
+	c.text("content_type", s.ContentType)
+	if media, _, err := mime.ParseMediaType(s.ContentType); err != nil || !strings.Contains(media, "/") {
+		c.fail("content_type", "%.80q is not a media type, such as text/plain", s.ContentType)
+	}
+	c.reference(s.Function)
 	return c.err()
+}
+
+// NATS Streaming names a folder after each topic, which limits length and characters.
+const maxTopic = 200
+
+var topicPattern = regexp.MustCompile(`^[a-zA-Z0-9_:=@+-]+(\.[a-zA-Z0-9_:=@+-]+)*$`)
+
+func (c *checker) queueTopic(field, topic string) {
+	first, _, _ := strings.Cut(topic, ".")
+	switch {
+	case len(topic) > maxTopic:
+		c.fail(field, "is longer than %d bytes", maxTopic)
+	case strings.EqualFold(first, "bivy"), strings.HasPrefix(topic, "$"), strings.HasPrefix(topic, "_"):
+		c.fail(field, "%q is reserved: Bivy and NATS use the topics under bivy and those that start with $ or _", topic)
+	case strings.ContainsAny(topic, "*>"):
+		c.fail(field, "%q has a wildcard: name one topic", topic)
+	case !topicPattern.MatchString(topic):
+		c.fail(field, "%q is not a topic: use words of letters, digits and _ - : = @ +, with single dots between", topic)
+	}
+}
+
+func (c *checker) outputTopic(field, topic, input string) {
+	switch topic {
+	case "":
+	case input:
+		c.fail(field, "must differ from topic, or the function would be called with its own output for ever")
+	default:
+		c.queueTopic(field, topic)
+	}
 }

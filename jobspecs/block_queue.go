@@ -4,6 +4,15 @@ import "github.com/bivyfn/bivy/api"
 
 func readQueue(b *block) api.Object {
 	queue := &api.Queue{}
-	queue.Spec.Function = readTarget(b)
+	s := &queue.Spec
+	b.choice("type", &s.Type, api.QueueJetStream, api.QueueNATSStreaming)
+	b.text("topic", &s.Topic)
+	b.text("response_topic", &s.ResponseTopic)
+	b.text("error_topic", &s.ErrorTopic)
+	if retries := 0; b.integer("max_retries", &retries) {
+		s.MaxRetries = &retries
+	}
+	b.text("content_type", &s.ContentType)
+	s.Function = readTarget(b)
 	return queue
 }

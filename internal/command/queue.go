@@ -4,14 +4,26 @@ import "github.com/bivyfn/bivy/api"
 
 var queueNoun = noun[*api.Queue]{
 	kind:          api.KindQueue,
-	synopsis:      "Manage queues",
-	createExample: "-function hello example",
-	updateExample: "-function hello example",
-	columns:       []string{"Function", "State"},
-	row:           func(o *api.Queue) []string { return []string{o.Spec.Function.String(), string(o.Status.State)} },
-	status:        func(o *api.Queue) [][]string { return triggerFields(o) },
+	synopsis:      "Manage queues, which call functions with a topic's messages",
+	createExample: "-topic orders -error-topic orders-failed -function checkout orders",
+	updateExample: "-max-retries 5 orders",
+	columns:       []string{"Type", "Topic", "Function", "State"},
+	row: func(q *api.Queue) []string {
+		return []string{q.Spec.Type, q.Spec.Topic, q.Spec.Function.String(), string(q.Status.State)}
+	},
+	status: func(q *api.Queue) [][]string { return triggerFields(q) },
 	settings: func(s *settings[*api.Queue]) finisher[*api.Queue] {
-		s.target(func(o *api.Queue) *api.FunctionReference { return &o.Spec.Function })
+		type Q = *api.Queue
+		s.text("type", "The `broker`: jetstream (the default) or nats-streaming.", func(q Q) *string { return &q.Spec.Type })
+		s.text("topic", "The `topic` to read.", func(q Q) *string { return &q.Spec.Topic })
+		s.text("response-topic", "The `topic` for the function's answers.", func(q Q) *string { return &q.Spec.ResponseTopic })
+		s.text("error-topic", "The `topic` for messages that are given up on.", func(q Q) *string { return &q.Spec.ErrorTopic })
+		s.number("max-retries", "The `number` of calls that may follow a failed one. Default: 3.", 0, func(q Q) *int {
+			q.Spec.MaxRetries = new(int)
+			return q.Spec.MaxRetries
+		})
+		s.text("content-type", "The media `type` of the messages. Default: application/json.", func(q Q) *string { return &q.Spec.ContentType })
+		s.target(func(q Q) *api.FunctionReference { return &q.Spec.Function })
 		return nil
 	},
 }

@@ -41,6 +41,7 @@ func StartNATS(dir string, port int) (*NATS, error) {
 	options := streaming.GetDefaultOptions()
 	options.ID, options.NATSServerURL = StreamingCluster, n.URL
 	options.StoreType, options.FilestoreDir = stores.TypeFile, filepath.Join(dir, "streaming")
+	options.MaxChannels = 0 // the default allows only 100 topics
 	if n.streaming, err = streaming.RunServerWithOpts(options, nil); err != nil {
 		core.Shutdown()
 		return nil, fmt.Errorf("starting NATS Streaming: %w", err)

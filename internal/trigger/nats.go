@@ -8,6 +8,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/bivyfn/bivy/api"
+	"github.com/bivyfn/bivy/internal/trigger/broker"
 )
 
 // NATSConfig is the server's nats block. Without a URL, queues and async calls are refused.
@@ -33,6 +34,9 @@ func (c *NATSConfig) Validate() error {
 	if (c.CertFile == "") != (c.KeyFile == "") {
 		mistakes = append(mistakes, errors.New("nats: give cert_file and key_file together"))
 	}
+	if c.Password != "" && c.User == "" {
+		mistakes = append(mistakes, errors.New("nats.password: needs nats.user"))
+	}
 	if c.Replicas < 0 || c.Replicas > 5 {
 		mistakes = append(mistakes, errors.New("nats.replicas: must be between 1 and 5"))
 	}
@@ -47,6 +51,26 @@ func (c *NATSConfig) Require() error {
 	return nil
 }
 
+// Admit fails if the server lacks a queue's kind of broker.
+func (c *NATSConfig) Admit(q *api.Queue) error {
+	if err := c.Require(); err != nil {
+		return err
+	}
+	if q.Spec.Type == api.QueueNATSStreaming && c.StreamingCluster == "" {
+		return api.Errorf(api.ErrorNotImplemented, "a nats-streaming queue needs nats.streaming_cluster in the server's configuration")
+	}
+	return nil
+}
+
+// dialBroker connects on behalf of the durable subscription of that name.
+func (c *NATSConfig) dialBroker(queueType, durable string) (broker.Conn, error) {
+	dial := func(options ...nats.Option) (*nats.Conn, error) { return c.connect("bivy-queue-"+durable, options...) }
+	if queueType == api.QueueNATSStreaming {
+		return broker.DialStreaming(dial, durable, c.StreamingCluster)
+	}
+	return broker.DialJetStream(dial, durable, c.replicas())
+}
+
 func (c *NATSConfig) replicas() int { return cmp.Or(c.Replicas, 1) }
 
 // connect returns a connection that mends itself for as long as it is open.
@@ -55,7 +79,7 @@ func (c *NATSConfig) connect(name string, more ...nats.Option) (*nats.Conn, erro
 		return nil, err
 	}
 	options := []nats.Option{
-		nats.Name(name), nats.MaxReconnects(-1), nats.ReconnectWait(250 * time.Millisecond), nats.PingInterval(5 * time.Second),
+		nats.Name(name), nats.Timeout(10 * time.Second), nats.MaxReconnects(-1), nats.ReconnectWait(250 * time.Millisecond), nats.PingInterval(5 * time.Second),
 		nats.Token(c.Token), nats.UserInfo(c.User, c.Password),
 	}
 	if c.CredentialsFile != "" {
