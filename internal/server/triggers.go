@@ -28,7 +28,7 @@ func (s *server) startTriggers(l *layer) {
 func (c cluster) Admit(o api.Object) error {
 	switch o := o.(type) {
 	case *api.Queue:
-		return c.config.NATS.Require()
+		return c.config.NATS.Admit(o)
 	case *api.Watch:
 		return c.config.Watches.Admit(o)
 	case *api.Route:

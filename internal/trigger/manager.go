@@ -37,7 +37,6 @@ type Config struct {
 type manager struct {
 	Config
 	publisher publisher
-	brokers   *brokers
 	runners   map[api.Key]*runner
 	running   sync.WaitGroup
 	// lasting ends drainLimit after the term does.
@@ -54,10 +53,9 @@ type manager struct {
 // Run runs every trigger until ctx ends. Only the leader may call it.
 func Run(ctx context.Context, config Config) error {
 	m := &manager{
-		Config: config, publisher: publisher{config.Caller, config.Mirror}, brokers: newBrokers(config),
+		Config: config, publisher: publisher{config.Caller, config.Mirror},
 		runners: map[api.Key]*runner{}, changed: map[api.Key]api.EventTrigger{}, wake: make(chan struct{}, 1),
 	}
-	defer m.brokers.close()
 	lasting, cut := context.WithCancel(context.WithoutCancel(ctx))
 	m.lasting = lasting
 	defer func() {

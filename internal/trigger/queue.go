@@ -82,9 +82,3 @@ func (m *manager) unsubscribe(ctx context.Context, uid string, cursor queueCurso
 	defer conn.Close()
 	return conn.Unsubscribe(ctx, cursor.Topic)
 }
-
-type brokers struct{}
-
-func newBrokers(Config) *brokers { return &brokers{} }
-
-func (*brokers) close() {}

@@ -1,0 +1,144 @@
+package e2e
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+	"github.com/stretchr/testify/require"
+
+	"github.com/bivyfn/bivy/api"
+	"github.com/bivyfn/bivy/e2e/internal/harness"
+	"github.com/bivyfn/bivy/internal/devcluster"
+	"github.com/bivyfn/bivy/internal/trigger/broker"
+)
+
+var queueTypes = []string{api.QueueJetStream, api.QueueNATSStreaming}
+
+func dialQueueBroker(t *testing.T, url, queueType, name string) (conn broker.Conn) {
+	t.Helper()
+	dial := func(options ...nats.Option) (*nats.Conn, error) {
+		return nats.Connect(url, append(options, nats.Timeout(harness.Patience))...)
+	}
+	var err error
+	if queueType == api.QueueJetStream {
+		conn, err = broker.DialJetStream(dial, name, 1)
+	} else {
+		conn, err = broker.DialStreaming(dial, name, devcluster.StreamingCluster)
+	}
+	require.NoError(t, err)
+	t.Cleanup(conn.Close)
+	return conn
+}
+
+func awaitQueue(t *testing.T, c *harness.Cluster, name string, state api.TriggerState) (q *api.Queue) {
+	t.Helper()
+	queues := c.API(t).Queues()
+	harness.Eventually(t, fmt.Sprintf("queue %s is %s", name, state), func() (err error) {
+		if q, err = queues.Get(t.Context(), name); err != nil {
+			return err
+		}
+		return holds(q.Status.State == state, "it is %s: %+v", q.Status.State, q.Status.LastError)
+	})
+	return q
+}
+
+// readQueueTopic returns a function that decodes a topic's next message.
+func readQueueTopic(t *testing.T, url, queueType, topic string) func() map[string]any {
+	got := make(chan []byte, 100)
+	require.NoError(t, dialQueueBroker(t, url, queueType, "read-"+topic).Subscribe(t.Context(), broker.Subscription{
+		Topic: topic, Window: cap(got), Longest: time.Hour, Handle: func(m broker.Message) {
+			_ = m.Ack()
+			got <- m.Data
+		},
+	}))
+	return func() (fields map[string]any) {
+		select {
+		case data := <-got:
+			require.NoError(t, json.Unmarshal(data, &fields))
+		case <-time.After(harness.Patience):
+			t.Fatalf("nothing came to %s on %s", topic, queueType)
+		}
+		return fields
+	}
+}
+
+func TestQueuesAnswerRetryMoveAndClearUp(t *testing.T) {
+	c := harness.Shared(t)
+	specs := `
+environment "mq" {
+  language  = "node"
+  pool_size = 1
+}
+` + spec("mq", "mq", "fn.js", "")
+	for _, queueType := range queueTypes {
+		specs += fmt.Sprintf(`
+queue "mq-%[1]s" {
+  type           = %[1]q
+  topic          = "mq.in"
+  response_topic = "mq-out"
+  error_topic    = "mq-failed"
+  max_retries    = 1
+  content_type   = "text/plain"
+  function       = "mq"
+}`, queueType)
+	}
+	deploy(t, c, files{"a.bivy.hcl": specs, "fn.js": `module.exports = async ({ request: r }) =>
+  ({ status: r.body === "bad" ? 400 : 200, body: { ...r.headers, method: r.method, body: r.body } });`})
+
+	for _, queueType := range queueTypes {
+		name, sender := "mq-"+queueType, dialQueueBroker(t, c.NATSURL, queueType, "mq-sender")
+		answer, failure := readQueueTopic(t, c.NATSURL, queueType, "mq-out"), readQueueTopic(t, c.NATSURL, queueType, "mq-failed")
+		require.NoError(t, sender.Publish(t.Context(), "mq.in", []byte("good")))
+		require.NoError(t, sender.Publish(t.Context(), "mq.in", []byte("bad")))
+		require.Subset(t, answer(), map[string]any{
+			"method": "POST", "body": "good", "content-type": "text/plain", "x-fission-function-name": "mq",
+			"x-fission-mqtrigger-topic": "mq.in", "x-fission-mqtrigger-resptopic": "mq-out", "x-fission-mqtrigger-errortopic": "mq-failed",
+		})
+		require.Subset(t, failure(), map[string]any{"message": "bad", "attempts": 2.0, "status": 400.0, "queue": name})
+
+		c.MustRun(t, "queue", "update", "-topic", "mq.moved", "-max-retries", "0", name)
+		require.Zero(t, *awaitQueue(t, c, name, api.TriggerActive).Spec.MaxRetries)
+		require.NoError(t, sender.Publish(t.Context(), "mq.moved", []byte("bad")))
+		for got := failure(); ; got = failure() { // the move may repeat the earlier one
+			if got["topic"] == "mq.moved" {
+				require.Equal(t, 1.0, got["attempts"])
+				break
+			}
+		}
+	}
+
+	conn, err := nats.Connect(c.NATSURL, nats.Timeout(harness.Patience))
+	require.NoError(t, err)
+	defer conn.Close()
+	js, err := jetstream.New(conn, jetstream.WithDefaultTimeout(harness.Patience))
+	require.NoError(t, err)
+	uid := awaitQueue(t, c, "mq-jetstream", api.TriggerActive).Metadata.UID
+	subscribed := func(topic string) error {
+		stream, err := js.StreamNameBySubject(t.Context(), topic)
+		require.NoError(t, err)
+		_, err = js.Consumer(t.Context(), stream, uid)
+		return err
+	}
+	require.ErrorIs(t, subscribed("mq.in"), jetstream.ErrConsumerNotFound)
+	require.NoError(t, subscribed("mq.moved"))
+	c.MustRun(t, "queue", "delete", "mq-jetstream")
+	harness.Eventually(t, "the durable is removed", func() error {
+		return holds(errors.Is(subscribed("mq.moved"), jetstream.ErrConsumerNotFound), "it is there")
+	})
+}
+
+func TestQueueMistakesAreShownInPlace(t *testing.T) {
+	dir := harness.Project(t, files{"a.bivy.hcl": `queue "q" {
+  type           = "jetstrem"
+  topic          = "orders.*"
+  response_topic = "bivy.async"
+  function       = "f"
+}`})
+	requireRefusal(t, harness.Run(t, harness.Command{Args: []string{"validate", dir}}),
+		"a.bivy.hcl:2", `"jetstream"?`, "a.bivy.hcl:3", "wildcard", "a.bivy.hcl:4", "reserved")
+}
