@@ -86,7 +86,8 @@ func (x *execution) printReport(ctx context.Context, report *api.FunctionReport)
 
 	var instances, versions, triggers [][]string
 	for _, i := range report.Instances {
-		instances = append(instances, []string{shortID(i.ID), strconv.Itoa(i.Version), i.State, shortID(i.AllocationID), i.Address, timestamp(i.StartedAt)})
+		// An instance's ID starts with the time, so its end tells it apart.
+		instances = append(instances, []string{i.ID[max(0, len(i.ID)-8):], strconv.Itoa(i.Version), i.State, shortID(i.AllocationID), i.Address, timestamp(i.StartedAt)})
 	}
 	for _, v := range slices.Backward(f.Status.Versions) {
 		versions = append(versions, []string{strconv.Itoa(v.Number), strconv.FormatBool(v.Number == f.Status.Live),
