@@ -4,6 +4,12 @@ import "github.com/bivyfn/bivy/api"
 
 func readWatch(b *block) api.Object {
 	watch := &api.Watch{}
-	watch.Spec.Function = readTarget(b)
+	s := &watch.Spec
+	b.choice("source", &s.Source, api.WatchSources()...)
+	b.choice("topic", &s.Topic, api.WatchTopics()...)
+	b.text("prefix", &s.Prefix)
+	b.text("service", &s.Service)
+	b.text("filter", &s.Filter)
+	s.Function = readTarget(b)
 	return watch
 }

@@ -1,17 +1,29 @@
 package command
 
-import "github.com/bivyfn/bivy/api"
+import (
+	"strings"
+
+	"github.com/bivyfn/bivy/api"
+)
 
 var watchNoun = noun[*api.Watch]{
 	kind:          api.KindWatch,
-	synopsis:      "Manage watchs",
-	createExample: "-function hello example",
-	updateExample: "-function hello example",
-	columns:       []string{"Function", "State"},
-	row:           func(o *api.Watch) []string { return []string{o.Spec.Function.String(), string(o.Status.State)} },
-	status:        func(o *api.Watch) [][]string { return triggerFields(o) },
+	synopsis:      "Manage watches, which call functions on changes in Nomad or Consul",
+	createExample: `-topic Allocation -filter 'ClientStatus == "failed"' -function alert failures`,
+	updateExample: "-function alert@2 failures",
+	columns:       []string{"Source", "Subject", "Function", "State"},
+	row: func(w *api.Watch) []string {
+		return []string{w.Spec.Source, w.Spec.Subject(), w.Spec.Function.String(), string(w.Status.State)}
+	},
+	status: func(w *api.Watch) [][]string { return triggerFields(w) },
 	settings: func(s *settings[*api.Watch]) finisher[*api.Watch] {
-		s.target(func(o *api.Watch) *api.FunctionReference { return &o.Spec.Function })
+		type W = *api.Watch
+		s.text("source", "The `source`: "+strings.Join(api.WatchSources(), ", ")+". Default: what -topic, -prefix or -service implies.", func(w W) *string { return &w.Spec.Source })
+		s.text("topic", "The Nomad event `topic`: "+strings.Join(api.WatchTopics(), ", ")+".", func(w W) *string { return &w.Spec.Topic })
+		s.text("prefix", "The `prefix` of the Consul keys to watch.", func(w W) *string { return &w.Spec.Prefix })
+		s.text("service", "The `name` of the Consul service to watch.", func(w W) *string { return &w.Spec.Service })
+		s.text("filter", "An `expression` that an object must match, as in Nomad's -filter.", func(w W) *string { return &w.Spec.Filter })
+		s.target(func(w W) *api.FunctionReference { return &w.Spec.Function })
 		return nil
 	},
 }

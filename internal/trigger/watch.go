@@ -2,22 +2,147 @@ package trigger
 
 import (
 	"context"
+	"fmt"
+	"net/http"
+	"strconv"
+	"time"
 
 	"github.com/bivyfn/bivy/api"
+	"github.com/bivyfn/bivy/internal/blocking"
 )
 
-func (r *runner) runWatch(ctx context.Context, _ *api.Watch) error {
-	return api.Errorf(api.ErrorNotImplemented, "watch")
+// The values of X-Kubernetes-Event-Type.
+const (
+	watchAdded    = "ADDED"
+	watchModified = "MODIFIED"
+	watchDeleted  = "DELETED"
+)
+
+const (
+	// An event holds up those behind it, so one that the function fails on gets fewer attempts than one that cannot reach it.
+	watchAttempts          = 5
+	watchAttemptsUnreached = 10
+	watchFirstPause        = 500 * time.Millisecond
+	watchLongestPause      = 30 * time.Second
+
+	watchSaveInterval = time.Second
+	watchSaveTimeout  = 5 * time.Second
+)
+
+// watchEvent is one change, ready to send.
+type watchEvent struct {
+	change, objectType, name string
+	index                    uint64
+	body                     []byte
 }
 
-// WatchesConfig is the server's watches block.
-type WatchesConfig struct{}
+// watchCursor is how far a watch has come.
+type watchCursor struct {
+	// Of is the source and subject. A watch that is pointed elsewhere starts afresh.
+	Of       string       `json:"of"`
+	Position feedPosition `json:"position,omitzero"`
+	// Known is what a watch on Consul last saw, by name.
+	Known map[string]consulMark `json:"known,omitempty"`
+}
 
-// Validate reports all mistakes together.
-func (c *WatchesConfig) Validate() error { return nil }
+// watcher is one run of a watch, from reading its cursor until its source is lost.
+type watcher struct {
+	*runner
+	spec   api.WatchSpec
+	filter watchFilter
 
-// Admit refuses a watch on what the operator has not allowed.
-func (c *WatchesConfig) Admit(*api.Watch) error { return nil }
+	cursor      watchCursor
+	cursorIndex uint64
+	// resumed is false until the watch has a cursor for its present subject.
+	resumed bool
+	unsaved bool
+	savedAt time.Time
+}
 
-// AllowAll lets users watch every prefix and service, unless the block says otherwise.
-func (c *WatchesConfig) AllowAll() {}
+func (r *runner) runWatch(ctx context.Context, watch *api.Watch) (err error) {
+	if err := r.Watches.admitToRun(watch, r.Mirror); err != nil {
+		return err
+	}
+	w := &watcher{runner: r, spec: watch.Spec}
+	if w.filter, err = newWatchFilter(w.spec.Filter); err != nil {
+		return err
+	}
+	if w.cursorIndex, err = r.Store.Cursor(ctx, r.uid(), &w.cursor); err != nil {
+		return err
+	}
+	of := w.spec.Source + ":" + w.spec.Subject()
+	if w.resumed = w.cursor.Of == of; !w.resumed {
+		w.cursor = watchCursor{Of: of}
+	}
+	// If this fails, the next run only repeats some events.
+	defer func() { _ = w.save(ctx) }()
+	switch w.spec.Source {
+	case api.WatchConsulKV:
+		return w.followConsul(ctx, w.listKeys)
+	case api.WatchConsulService:
+		return w.followConsul(ctx, w.listInstances)
+	}
+	return w.followNomad(ctx)
+}
+
+// save outlasts ctx, so that an orderly stop repeats nothing.
+func (w *watcher) save(ctx context.Context) error {
+	if !w.unsaved {
+		return nil
+	}
+	ctx, done := context.WithTimeout(context.WithoutCancel(ctx), watchSaveTimeout)
+	defer done()
+	index, err := w.Store.MoveCursor(ctx, w.uid(), w.cursorIndex, w.cursor)
+	if err == nil {
+		w.cursorIndex, w.unsaved, w.savedAt = index, false, time.Now()
+	}
+	return err
+}
+
+func (w *watcher) saveIfDue(ctx context.Context) error {
+	if time.Since(w.savedAt) < watchSaveInterval {
+		return nil
+	}
+	return w.save(ctx)
+}
+
+// wants applies the filter. An object that the filter does not fit is no match.
+func (w *watcher) wants(e watchEvent) bool {
+	matched, err := w.filter.matches(e.body)
+	if err != nil {
+		w.edit(func(s *api.TriggerStatus) {
+			s.LastError = failure(fmt.Errorf("the filter cannot be applied to %s %q: %w", e.objectType, e.name, err))
+		})
+	}
+	return matched
+}
+
+// send returns once the function has taken the event, or it is given up. It fails only if ctx ends first.
+func (w *watcher) send(ctx context.Context, e watchEvent) error {
+	failures := 0
+	for attempt, pause := 1, watchFirstPause; ; attempt, pause = attempt+1, min(2*pause, watchLongestPause) {
+		answer := w.deliver(ctx, message{body: e.body, header: http.Header{
+			"Content-Type":             {"application/json"},
+			"X-Kubernetes-Event-Type":  {e.change},
+			"X-Kubernetes-Object-Type": {e.objectType},
+			"X-Fission-Watch-Name":     {w.trigger.Meta().Name},
+			"X-Fission-Watch-Index":    {strconv.FormatUint(e.index, 10)},
+			"X-Fission-Watch-Attempt":  {strconv.Itoa(attempt)},
+		}})
+		if ctx.Err() != nil || answer.err() == nil {
+			return ctx.Err()
+		}
+		if !answer.unreached() {
+			failures++
+		}
+		final := answer.status >= http.StatusBadRequest && answer.status < http.StatusInternalServerError &&
+			answer.status != http.StatusRequestTimeout && answer.status != http.StatusTooManyRequests
+		if final || failures == watchAttempts || attempt == watchAttemptsUnreached {
+			w.report(fmt.Errorf("gave up on %s %s %q at attempt %d: %w", e.change, e.objectType, e.name, attempt, answer.err()))
+			return nil
+		}
+		if !blocking.Sleep(ctx, pause) {
+			return ctx.Err()
+		}
+	}
+}
