@@ -39,6 +39,7 @@ type manager struct {
 	publisher publisher
 	runners   map[api.Key]*runner
 	running   sync.WaitGroup
+	feeds     nomadFeeds
 	// lasting ends drainLimit after the term does.
 	lasting context.Context
 	// firing holds the UIDs of the timers that have a call under way.

@@ -23,9 +23,6 @@ type WatchesConfig struct {
 	AllowNodes    *bool    `hcl:"allow_nodes,optional"`
 	// MaxConsul is how many watches on Consul may run, since each holds a connection.
 	MaxConsul *int `hcl:"max_consul,optional"`
-
-	// feeds is shared by the watches that run under these settings, which decide its topics.
-	feeds nomadFeeds
 }
 
 // Validate reports all mistakes together.

@@ -13,11 +13,11 @@ func (w *watcher) followNomad(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	feed, err := w.Watches.feeds.join(ctx, w.Nomad, topics, latest)
+	feed, err := w.feeds.join(ctx, w.Nomad, topics, latest)
 	if err != nil {
 		return err
 	}
-	defer w.Watches.feeds.leave(feed)
+	defer w.feeds.leave(feed)
 	if at := w.cursor.Position.Index; !w.resumed || at > latest {
 		if w.resumed {
 			w.report(fmt.Errorf("gap: Nomad's index went back from %d to %d, as after a restore; events may have been missed", at, latest))
