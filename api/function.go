@@ -18,10 +18,12 @@ type Function struct {
 type FunctionSpec struct {
 	Package string `json:"package"`
 	// Entrypoint names the handler, in the runtime's own notation.
-	Entrypoint  string            `json:"entrypoint,omitempty"`
-	Env         map[string]string `json:"env,omitempty"`
-	Timeout     Duration          `json:"timeout,omitempty"`
-	LoadTimeout Duration          `json:"load_timeout,omitempty"`
+	Entrypoint string            `json:"entrypoint,omitempty"`
+	Env        map[string]string `json:"env,omitempty"`
+	// Secrets are more environment variables, whose values come from Nomad.
+	Secrets     map[string]SecretRef `json:"secrets,omitempty"`
+	Timeout     Duration             `json:"timeout,omitempty"`
+	LoadTimeout Duration             `json:"load_timeout,omitempty"`
 	// MaxBody is the largest request body, in bytes.
 	MaxBody int64   `json:"max_body,omitempty"`
 	Scaling Scaling `json:"scaling,omitzero"`
@@ -131,6 +133,7 @@ func (f *Function) Validate() error {
 	c.name("package", s.Package)
 	c.text("entrypoint", s.Entrypoint)
 	c.variables("env", s.Env)
+	c.secrets("secrets", s.Secrets, s.Env)
 	const day = Duration(24 * time.Hour)
 	c.duration("timeout", s.Timeout, day)
 	c.duration("load_timeout", s.LoadTimeout, Duration(time.Hour))

@@ -22,6 +22,7 @@ import (
 	"github.com/bivyfn/bivy/internal/archive"
 	"github.com/bivyfn/bivy/internal/blocking"
 	"github.com/bivyfn/bivy/internal/discovery"
+	"github.com/bivyfn/bivy/internal/secrets"
 	"github.com/bivyfn/bivy/internal/signing"
 	"github.com/bivyfn/bivy/internal/store"
 	"github.com/bivyfn/bivy/internal/trigger"
@@ -52,6 +53,7 @@ type server struct {
 	catalog  *discovery.Catalog
 	signer   *signing.Signer
 	verifier *signing.Verifier
+	secrets  *secrets.Cache
 	archives archive.Storage
 	literals *lru.Cache[api.Checksum, []byte]
 
@@ -85,6 +87,7 @@ func (s *server) connect(ctx context.Context, private bool) (err error) {
 	if s.nomad, s.consul, err = agentClients(s.config); err != nil {
 		return err
 	}
+	s.secrets = secrets.New(s.nomad, s.log.Named("secrets"))
 	s.store = store.New(s.consul)
 	s.mirror = store.NewMirror(s.store, s.log.Named("store"))
 	s.catalog = discovery.NewCatalog(s.consul, s.log.Named("catalog"))
@@ -145,6 +148,7 @@ func (s *server) run(ctx context.Context, ready func(apiURL, routerURL string)) 
 	life := newLifecycle(ctx)
 	base := life.layer()
 	base.run(s.mirror.Run)
+	base.run(s.secrets.Run)
 	if err := s.mirror.WaitFor(life.ctx, 0); err != nil {
 		return life.wait()
 	}

@@ -81,6 +81,10 @@ type Load struct {
 	Env             map[string]string `json:"env,omitempty"`
 	Concurrency     int               `json:"concurrency"`
 	Timeout         time.Duration     `json:"timeout"`
+	// Secrets names the entries of Env whose values must not show in logs or errors.
+	Secrets []string `json:"secrets,omitempty"`
+	// SecretsRevision tells one state of the secrets from another, and nothing about their values.
+	SecretsRevision uint64 `json:"secrets_revision,omitempty"`
 }
 
 // Phase is where an instance is in its life.
@@ -107,6 +111,8 @@ type InstanceState struct {
 	// Unpacking is how long the package took to fetch and unpack, and Loading how long the runtime then took.
 	Unpacking time.Duration `json:"unpacking,omitempty"`
 	Loading   time.Duration `json:"loading,omitempty"`
+	// SecretsRevision is that of its Load.
+	SecretsRevision uint64 `json:"secrets_revision,omitempty"`
 }
 
 // Exit records an instance that ended unasked.
