@@ -39,6 +39,7 @@ type allocation struct {
 	lastRemoval time.Time
 	unmeasured  int
 	memoryUsed  int64
+	logs        logFeed
 
 	dropped  bool
 	purgedAt time.Time
@@ -122,10 +123,11 @@ func (s *Scheduler) allocationEnded(a *allocation, stub *nomad.AllocationListStu
 	if neverStarted {
 		p.dispatching++ // holds its place, so that no replacement starts before the backoff does
 	}
+	tellLogs, used := s.obituary(a), len(victims)+len(a.logs.residents) > 0
 	s.drop(a, fmt.Sprintf("allocation %.8s is %s", stub.ID, stub.ClientStatus), now)
 	s.spawn(func(ctx context.Context) {
 		var cause string
-		if neverStarted || len(victims) > 0 {
+		if neverStarted || used {
 			cause = s.jobs.ExplainEnd(ctx, stub)
 		}
 		s.locked(func() {
@@ -133,6 +135,7 @@ func (s *Scheduler) allocationEnded(a *allocation, stub *nomad.AllocationListStu
 				p.dispatching--
 				s.startFailed(p, a.digest, cause, time.Now())
 			}
+			tellLogs(cause)
 			for _, v := range victims {
 				s.noteError(v, fmt.Sprintf("an instance of version %d ended: %s", v.id.Number, cause), now)
 			}
@@ -146,6 +149,7 @@ func (s *Scheduler) allocationLost(a *allocation, cause string, now time.Time) {
 	if a.startedAt.IsZero() && s.acting {
 		s.startFailed(a.pool, a.digest, cause, now)
 	}
+	s.obituary(a)(cause)
 	s.drop(a, cause, now)
 	s.spawn(func(ctx context.Context) { s.purge(ctx, a) })
 }
@@ -173,6 +177,7 @@ func (s *Scheduler) purge(ctx context.Context, a *allocation) {
 	case <-ctx.Done():
 		return
 	}
+	s.takeLastLogs(ctx, a)
 	s.retry(ctx, "purging a job", func(ctx context.Context) error {
 		if !s.term.Confirmed() {
 			return api.Errorf(api.ErrorUnavailable, "out of touch with Consul")

@@ -18,6 +18,7 @@ import (
 	"github.com/bivyfn/bivy/api"
 	"github.com/bivyfn/bivy/internal/blocking"
 	"github.com/bivyfn/bivy/internal/discovery"
+	"github.com/bivyfn/bivy/internal/logbook"
 	"github.com/bivyfn/bivy/internal/nomadjob"
 	"github.com/bivyfn/bivy/internal/signing"
 	"github.com/bivyfn/bivy/internal/store"
@@ -52,6 +53,7 @@ type Scheduler struct {
 	log       hclog.Logger
 	jobs      nomadjob.Client
 	publisher *discovery.Publisher
+	logs      *logbook.Book
 
 	adopted     chan struct{} // closed once what was running is known
 	ended       chan struct{} // closed when the term is over
@@ -89,6 +91,7 @@ func New(config Config) *Scheduler {
 		log:         config.Logger,
 		jobs:        nomadjob.Client{Nomad: config.Nomad},
 		publisher:   config.Catalog.NewPublisher(),
+		logs:        logbook.New(functionLogLimit, totalLogLimit),
 		adopted:     make(chan struct{}),
 		ended:       make(chan struct{}),
 		releaseWake: make(chan struct{}, 1),
@@ -117,7 +120,10 @@ func (s *Scheduler) Run(ctx context.Context, term store.Term) error {
 	if !s.retry(ctx, "reading the store", s.catchUp) {
 		return nil
 	}
-	defer s.config.Mirror.Subscribe(s.objectsChanged)()
+	defer s.config.Mirror.Subscribe(func(events []store.Event) {
+		s.objectsChanged(events)
+		s.forgetLogs(events)
+	})()
 	s.tasks.Go(func() { _ = s.publisher.Run(ctx) }) // it retries every error
 	s.tasks.Go(func() { s.releaseLoop(ctx) })
 	if !s.adopt(ctx) {

@@ -103,6 +103,7 @@ func (s *Scheduler) workerReported(a *allocation, state workerapi.State, asked, 
 			p.failure, p.failures, p.retryAt = "", 0, time.Time{}
 		}
 	}
+	s.feedLogs(a, state)
 	if state.Stopping {
 		s.allocationLost(a, fmt.Sprintf("allocation %.8s was told to stop", a.worker.AllocationID), now)
 		return 0

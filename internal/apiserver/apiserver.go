@@ -16,6 +16,7 @@ import (
 	"github.com/bivyfn/bivy/api"
 	"github.com/bivyfn/bivy/internal/archive"
 	"github.com/bivyfn/bivy/internal/jsonhttp"
+	"github.com/bivyfn/bivy/internal/logbook"
 	"github.com/bivyfn/bivy/internal/store"
 )
 
@@ -24,6 +25,7 @@ type Scheduler interface {
 	Await(ctx context.Context, function api.Key, revision uint64) error
 	Pools(ctx context.Context, namespace string) ([]api.Pool, error)
 	Activity(ctx context.Context, function api.Key) (api.FunctionActivity, error)
+	Logs(ctx context.Context, q logbook.Query) (logbook.Page, error)
 }
 
 // Caller sends a request to a function, as a route would.
@@ -53,6 +55,8 @@ type Config struct {
 	Cluster     Cluster
 	Invocations Invocations
 	Workflows   Workflows
+	// Life ends when the server stops, and with it the replies that have no end of their own.
+	Life context.Context
 	// TempDir holds archives while they are checked.
 	TempDir string
 	// AllowedHosts are the names, besides localhost and IP addresses, by which the API is reached.
@@ -96,6 +100,8 @@ func (s *server) endpoints() []endpoint {
 		{http.MethodGet, "/v1/archives/:sum", "", s.downloadArchive},
 		{http.MethodPost, "/v1/packages/:name/rebuild", jsonType, s.rebuildPackage},
 		{http.MethodGet, "/v1/functions/:name/status", "", s.functionReport},
+		{http.MethodGet, "/v1/functions/:name/logs", "", s.functionLogs},
+		{http.MethodGet, "/v1/logs", "", s.namespaceLogs},
 		{http.MethodPost, "/v1/functions/:name/await", jsonType, s.awaitFunction},
 	}
 	for _, method := range callMethods {

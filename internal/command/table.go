@@ -17,6 +17,7 @@ func commands() []command {
 			applyCommand,
 			destroyCommand,
 			invokeCommand,
+			logsCommand,
 			statusCommand,
 		},
 		environmentNoun.commands(),

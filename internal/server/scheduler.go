@@ -62,6 +62,7 @@ func (l schedulerLink) handle(mux *http.ServeMux) {
 	activityMethod.handle(l.leader, mux)
 	stuckMethod.handle(l.leader, mux)
 	awaitMethod.handle(l.leader, mux)
+	logsMethod.handle(l.leader, mux)
 }
 
 func (l schedulerLink) Demand(ctx context.Context, d discovery.Demand) ([]discovery.Instance, error) {

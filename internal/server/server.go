@@ -226,6 +226,7 @@ func (s *server) serveAPI(ctx context.Context) error {
 	return s.api.serve(ctx, apiserver.New(apiserver.Config{
 		Store: s.store, Mirror: s.mirror, Archives: s.archives, Scheduler: s.scheduler, Caller: s.router, Cluster: newCluster(s),
 		Workflows: s.workflows(), Invocations: s.invocations,
+		Life:    ctx,
 		TempDir: temp, AllowedHosts: s.config.API.AllowedHosts, FetchAllow: allow, Logger: log,
 	}), log)
 }

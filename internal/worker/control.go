@@ -26,6 +26,7 @@ func (w *worker) controlHandler() http.Handler {
 	mux.Handle("GET "+workerapi.StatePath, w.endpoint(w.getState))
 	mux.Handle("POST "+workerapi.InstancesPath, w.endpoint(w.postInstance))
 	mux.Handle("DELETE "+workerapi.InstancesPath+"/{id}", w.endpoint(w.deleteInstance))
+	mux.Handle("GET "+workerapi.LogsPath, w.endpoint(w.getLogs))
 	return mux
 }
 

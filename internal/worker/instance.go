@@ -13,11 +13,14 @@ import (
 )
 
 type instance struct {
-	id        string
-	version   workerapi.Version
-	startedAt time.Time
-	gate      *gate
-	output    *output
+	id              string
+	version         workerapi.Version
+	startedAt       time.Time
+	gate            *gate
+	secretsRevision uint64
+	output          *output
+	// earlierOOMKills is the count when the instance began.
+	earlierOOMKills int64
 	// stop ends ctx, which ends the instance without draining it.
 	ctx  context.Context
 	stop context.CancelFunc
@@ -39,7 +42,7 @@ func (in *instance) state() workerapi.InstanceState {
 	connections, idle := in.gate.usage()
 	state := workerapi.InstanceState{
 		ID: in.id, Version: in.version, Phase: in.phase, StartedAt: in.startedAt,
-		Connections: connections, Idle: idle, Memory: in.memory,
+		Connections: connections, Idle: idle, Memory: in.memory, SecretsRevision: in.secretsRevision,
 	}
 	if !in.loadedAt.IsZero() {
 		state.Unpacking, state.Loading = in.unpackedAt.Sub(in.startedAt), in.loadedAt.Sub(in.unpackedAt)
@@ -53,6 +56,7 @@ func (w *worker) supervise(in *instance, load workerapi.Load) {
 	code := w.packages.acquire(w.life, load.Archive)
 	defer w.packages.release(code)
 
+	in.earlierOOMKills = oomKills()
 	process, err := w.start(in, load, code)
 	if err != nil {
 		w.remove(in, err, "")
@@ -67,7 +71,7 @@ func (w *worker) supervise(in *instance, load workerapi.Load) {
 	case <-process.Done():
 		death = "the function's process ended"
 		if err := process.Err(); err != nil {
-			death += ": " + err.Error()
+			death += ": " + in.blameMemory(in.output.secrets.whole(err.Error()))
 		}
 		w.log.Warn("instance died", "instance", in.id, "function", in.version.Function, "cause", death)
 	case <-in.gate.drained:
@@ -75,6 +79,7 @@ func (w *worker) supervise(in *instance, load workerapi.Load) {
 	}
 	in.gate.close()
 	process.Stop()
+	in.output.finish(death)
 	if death != "" {
 		death = in.output.explain(death)
 	}
@@ -113,14 +118,18 @@ func (w *worker) start(in *instance, load workerapi.Load, code *unpacked) (runti
 	return process, nil
 }
 
+// loadFailure words the error, and ends the instance's log with it.
 func (in *instance) loadFailure(ctx context.Context, err error, stage string, timeout time.Duration) error {
 	failure := *api.AsError(err)
 	switch {
 	case in.ctx.Err() != nil:
+		in.output.finish("")
 		return api.Errorf(api.ErrorUnavailable, "the instance was stopped while it loaded")
 	case errors.Is(ctx.Err(), context.DeadlineExceeded):
 		failure = api.Error{Code: api.ErrorLoadFailed, Message: fmt.Sprintf("%s within the function's load_timeout of %s", stage, timeout)}
 	}
+	failure.Message = in.blameMemory(in.output.secrets.whole(failure.Message))
+	in.output.finish("the load failed: " + failure.Message)
 	failure.Message = in.output.explain(failure.Message)
 	return &failure
 }
@@ -146,7 +155,6 @@ func (w *worker) publish(in *instance, process runtimes.Process) {
 // remove forgets an instance that failed to load, died, or with neither was asked to end.
 func (w *worker) remove(in *instance, loadErr error, death string) {
 	in.stop()
-	in.output.flush()
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	in.loadErr = loadErr

@@ -1,12 +1,14 @@
 package worker
 
 import (
-	"bytes"
 	"fmt"
-	"io"
 	"strings"
 	"sync"
+	"time"
+	"unicode/utf8"
 
+	"github.com/bivyfn/bivy/api"
+	"github.com/bivyfn/bivy/internal/logbook"
 	"github.com/bivyfn/bivy/internal/workerapi"
 )
 
@@ -14,70 +16,146 @@ const (
 	tailSize = 4 << 10
 	// maxLine is where a longer line is broken.
 	maxLine = 16 << 10
+	// An instance may log outputBurst at once and outputRate a second, in the units of logbook.Cost.
+	outputBurst = 1 << 20
+	outputRate  = 256 << 10
+	// dropSpell is how long lines are dropped once the allowance is spent, so that one remark covers many.
+	dropSpell = time.Second
+	// maxRemarkLines bounds a remark, which the allowance does not.
+	maxRemarkLines = 200
 )
 
-// output passes an instance's output on in whole, labelled lines, and keeps the last of it.
+// output puts an instance's output in the worker's book, in whole lines and without its secrets.
 type output struct {
-	prefix         string
+	book           *logbook.Book
+	instance       string
+	version        workerapi.Version
+	secrets        *redactor
 	stdout, stderr stream
 
 	mu   sync.Mutex
 	tail []byte
+	// number and stamp are those of the latest line.
+	number uint64
+	stamp  time.Time
+
+	allowance  float64
+	refilledAt time.Time
+	// dropped counts the lines of the present spell, which resume ends.
+	dropped int
+	resume  *time.Timer
 }
 
 type stream struct {
 	output *output
-	to     io.Writer
-	line   []byte
+	name   api.LogStream
+	// held may be the start of a secret.
+	held string
+	line []byte
 }
 
-func newOutput(v workerapi.Version, stdout, stderr io.Writer) *output {
-	o := &output{prefix: fmt.Sprintf("[%s/%s@%d] ", v.Namespace, v.Function, v.Number)}
-	o.stdout, o.stderr = stream{output: o, to: stdout}, stream{output: o, to: stderr}
+func newOutput(book *logbook.Book, load workerapi.Load) *output {
+	o := &output{
+		book: book, instance: load.ID, version: load.Version, secrets: newRedactor(load.Env, load.Secrets),
+		allowance: outputBurst, refilledAt: time.Now(),
+	}
+	o.stdout, o.stderr = stream{output: o, name: api.LogStdout}, stream{output: o, name: api.LogStderr}
 	return o
 }
 
-// Write never fails: a function must not break because its log did.
+// Write never fails and never waits for I/O: a function must not break because its log did.
 func (s *stream) Write(p []byte) (int, error) {
 	o := s.output
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	o.tail = append(o.tail, p[max(0, len(p)-tailSize):]...)
-	o.tail = o.tail[max(0, len(o.tail)-tailSize):]
-
-	var lines []byte
-	for rest := p; len(rest) > 0; {
-		piece, _, ended := bytes.Cut(rest[:min(len(rest), maxLine-len(s.line)+1)], []byte("\n"))
-		if ended {
-			rest = rest[1:]
-		} else if len(s.line)+len(piece) > maxLine {
-			piece, ended = piece[:len(piece)-1], true
-		}
-		s.line, rest = append(s.line, piece...), rest[len(piece):]
-		if ended {
-			lines = s.endLine(lines)
-		}
-	}
-	if len(lines) > 0 {
-		_, _ = s.to.Write(lines)
-	}
+	now := time.Now()
+	o.allowance, o.refilledAt = min(outputBurst, o.allowance+now.Sub(o.refilledAt).Seconds()*outputRate), now
+	var text string
+	text, s.held = o.secrets.replace(s.held+string(p), true)
+	s.take(text)
 	return len(p), nil
 }
 
-func (s *stream) endLine(lines []byte) []byte {
-	lines = append(append(append(lines, s.output.prefix...), s.line...), '\n')
-	s.line = s.line[:0]
-	return lines
+func (s *stream) take(text string) {
+	o := s.output
+	o.tail = append(o.tail, text[max(0, len(text)-tailSize):]...)
+	o.tail = o.tail[max(0, len(o.tail)-tailSize):]
+	for text != "" {
+		piece, rest, ended := strings.Cut(text, "\n")
+		s.line, text = append(s.line, piece...), rest
+		for len(s.line) > maxLine {
+			cut := maxLine
+			for cut > maxLine-utf8.UTFMax && !utf8.RuneStart(s.line[cut]) {
+				cut--
+			}
+			o.admit(s.name, s.line[:cut])
+			s.line = s.line[cut:]
+		}
+		if ended {
+			o.admit(s.name, s.line)
+			s.line = s.line[:0]
+		}
+	}
 }
 
-// flush passes on the lines that were never ended.
-func (o *output) flush() {
+func (o *output) admit(stream api.LogStream, line []byte) {
+	if cost := float64(logbook.Cost(len(line))); o.dropped == 0 && cost <= o.allowance {
+		o.allowance -= cost
+		o.record(stream, strings.TrimSuffix(string(line), "\r"))
+		return
+	}
+	if o.dropped++; o.dropped == 1 {
+		o.resume = time.AfterFunc(dropSpell, func() {
+			o.mu.Lock()
+			defer o.mu.Unlock()
+			o.endSpell()
+		})
+	}
+}
+
+func (o *output) endSpell() {
+	if o.dropped > 0 {
+		o.resume.Stop()
+		o.record(api.LogBivy, fmt.Sprintf("%d lines were dropped, because the instance wrote too fast", o.dropped))
+		o.dropped = 0
+	}
+}
+
+func (o *output) record(stream api.LogStream, text string) {
+	// Lines are merged by time, so a clock that is set back must not reorder them.
+	if now := time.Now().Round(0); now.After(o.stamp) {
+		o.stamp = now
+	}
+	o.number++
+	entry := o.version.LogEntry(o.instance, o.stamp, stream, text)
+	entry.Number = o.number
+	o.book.Append(entry)
+}
+
+// finish passes on the lines that were never ended, and then why the instance failed, if it did.
+func (o *output) finish(failure string) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	for _, s := range []*stream{&o.stdout, &o.stderr} {
+		s.take(o.secrets.whole(s.held))
 		if len(s.line) > 0 {
-			_, _ = s.to.Write(s.endLine(nil))
+			o.admit(s.name, s.line)
 		}
+		s.held, s.line = "", nil
+	}
+	if failure != "" && o.dropped > 0 {
+		failure = o.withTail(failure) // its last words were among the dropped lines
+	}
+	o.endSpell()
+	if failure == "" {
+		return
+	}
+	lines := strings.Split(strings.TrimSpace(failure), "\n")
+	if len(lines) > maxRemarkLines {
+		lines = append(lines[:maxRemarkLines/2], append([]string{"..."}, lines[len(lines)-maxRemarkLines/2:]...)...)
+	}
+	for _, line := range lines {
+		o.record(api.LogBivy, strings.Clone(line[:min(len(line), maxLine)]))
 	}
 }
 
@@ -85,6 +163,10 @@ func (o *output) flush() {
 func (o *output) explain(message string) string {
 	o.mu.Lock()
 	defer o.mu.Unlock()
+	return o.withTail(message)
+}
+
+func (o *output) withTail(message string) string {
 	tail := strings.TrimSpace(strings.ToValidUTF8(string(o.tail), ""))
 	if strings.Contains(message, tail) {
 		return message

@@ -1,26 +1,90 @@
 package worker
 
 import (
-	"io"
+	"fmt"
+	"math"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
+	"pgregory.net/rapid"
 
+	"github.com/bivyfn/bivy/api"
+	"github.com/bivyfn/bivy/internal/logbook"
 	"github.com/bivyfn/bivy/internal/workerapi"
 )
 
-func TestOutputIsLabelledAndBounded(t *testing.T) {
-	var log strings.Builder
-	o := newOutput(workerapi.Version{Namespace: "n", Function: "f", Number: 2}, &log, io.Discard)
-	full := strings.Repeat("x", maxLine)
-	for _, piece := range []string{"on", "e\n\ntwo\n", full, "\n", full + "over\nend"} {
-		_, err := o.stdout.Write([]byte(piece))
-		require.NoError(t, err)
+func testOutput(secrets ...string) *output {
+	load := workerapi.Load{ID: "i", Version: workerapi.Version{UID: "u"}, Env: map[string]string{"PLAIN": "plain"}}
+	for i, value := range secrets {
+		name := fmt.Sprint("S", i)
+		load.Env[name], load.Secrets = value, append(load.Secrets, name)
 	}
-	o.flush()
-	lines := []string{"one", "", "two", full, full, "over", "end"}
-	require.Equal(t, "[n/f@2] "+strings.Join(lines, "\n[n/f@2] ")+"\n", log.String())
+	return newOutput(logbook.New(math.MaxInt32, math.MaxInt32), load)
+}
+
+func (s *stream) print(pieces ...string) {
+	for _, piece := range pieces {
+		_, _ = s.Write([]byte(piece))
+	}
+}
+
+func (o *output) texts(stream api.LogStream) (texts []string) {
+	for _, e := range o.book.Recent(logbook.Filter{}, math.MaxInt32, time.Time{}).Entries {
+		if e.Stream == stream {
+			texts = append(texts, e.Text)
+		}
+	}
+	return texts
+}
+
+func TestOutputComesInWholeBoundedLines(t *testing.T) {
+	o, full := testOutput(), strings.Repeat("x", maxLine)
+	o.stdout.print("on", "e\r\n\ntwo\n", full, "\n", full[1:]+"é\n", full+"over\nend")
+	o.finish("")
+	require.Equal(t, []string{"one", "", "two", full, full[1:], "é", full, "over", "end"}, o.texts(api.LogStdout))
 	require.Len(t, o.tail, tailSize)
 	require.True(t, strings.HasSuffix(o.explain("died"), "over\nend"))
+}
+
+func TestAFloodIsDroppedAndCountedButItsLastWordsAreKept(t *testing.T) {
+	const flood = 200_000
+	o := testOutput()
+	o.stdout.print(strings.Repeat("noise\n", flood-1) + "last words\n")
+	o.finish("it died")
+	kept, remarks := o.texts(api.LogStdout), o.texts(api.LogBivy)
+	require.Len(t, kept, outputBurst/logbook.Cost(len("noise")))
+	require.Equal(t, fmt.Sprintf("%d lines were dropped, because the instance wrote too fast", flood-len(kept)), remarks[0])
+	require.Equal(t, "it died", remarks[1])
+	require.Equal(t, "last words", remarks[len(remarks)-1])
+}
+
+func TestSecretsAreRedacted(t *testing.T) {
+	o, long := testOutput("hunter2\n", "{\n  first-of-key\n  second-of-key\n}", ""), strings.Repeat("x", maxLine-3)
+	o.stderr.print("plain hun", "ter2 {}\n", "{\n  first-of-key\n", "  second-of-key\n}\n", "just second-of-key\n", long+"hunter2\n", "hunt")
+	o.finish("")
+	require.Equal(t, []string{"plain [redacted] {}", "[redacted]", "just [redacted]", long + "[re", "dacted]", "hunt"}, o.texts(api.LogStderr))
+	require.NotContains(t, o.explain("died"), "hunter2")
+}
+
+func TestRedactionDoesNotDependOnHowOutputIsSplit(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		secrets := rapid.SliceOfN(rapid.StringMatching(`[xy][xy\n]{0,3}[xy]`), 1, 3).Draw(t, "secrets")
+		pieces := rapid.SliceOf(rapid.StringMatching(`[xyz\n]{0,5}`)).Draw(t, "pieces")
+		split, whole := testOutput(secrets...), testOutput(secrets...)
+		split.stdout.print(pieces...)
+		whole.stdout.print(strings.Join(pieces, ""))
+		split.finish("")
+		whole.finish("")
+		require.Equal(t, whole.texts(api.LogStdout), split.texts(api.LogStdout))
+		for _, secret := range secrets {
+			require.NotContains(t, strings.Join(split.texts(api.LogStdout), "\n"), secret)
+		}
+	})
+}
+
+func TestTheOOMCounterIsLookedForInEitherKindOfCgroup(t *testing.T) {
+	require.Contains(t, oomCounterCandidates("0::/nomad.slice/a.scope\n"), "/sys/fs/cgroup/nomad.slice/a.scope/memory.events")
+	require.Contains(t, oomCounterCandidates("5:cpu:/\n4:memory:/nomad/a\n0::/\n"), "/sys/fs/cgroup/memory/nomad/a/memory.oom_control")
 }

@@ -17,6 +17,7 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
+	"github.com/bivyfn/bivy/internal/logbook"
 	"github.com/bivyfn/bivy/internal/runtimes"
 	"github.com/bivyfn/bivy/internal/signing"
 	"github.com/bivyfn/bivy/internal/workerapi"
@@ -114,7 +115,9 @@ func serve(ctx context.Context, s settings, listener net.Listener, log hclog.Log
 	w := &worker{
 		settings: s, log: log, life: life, verifier: verifier, host: host, packages: packages,
 		instances: map[string]*instance{}, revision: 1, changed: make(chan struct{}),
+		book: logbook.New(functionLogLimit, totalLogLimit),
 	}
+	w.tasks.Go(w.echoLogs)
 	w.sampleMemory()
 	port := openPort(w, listener)
 	log.Info("ready", "address", listener.Addr(), "language", s.Language, "capacity", s.Capacity)

@@ -11,6 +11,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/bivyfn/bivy/api"
+	"github.com/bivyfn/bivy/internal/logbook"
 	"github.com/bivyfn/bivy/internal/runtimes"
 	"github.com/bivyfn/bivy/internal/signing"
 	"github.com/bivyfn/bivy/internal/workerapi"
@@ -29,6 +30,7 @@ type worker struct {
 	verifier *signing.Verifier
 	host     runtimes.Host
 	packages *packages
+	book     *logbook.Book
 	tasks    sync.WaitGroup
 
 	mu        sync.Mutex
@@ -131,8 +133,8 @@ func (w *worker) admit(load workerapi.Load) (*instance, error) {
 	}
 	ctx, stop := context.WithCancel(w.life)
 	in := &instance{
-		id: load.ID, version: load.Version, startedAt: time.Now(), phase: workerapi.Loading,
-		gate: newGate(load.Concurrency), output: newOutput(load.Version, w.stdout, w.stderr),
+		id: load.ID, version: load.Version, startedAt: time.Now(), phase: workerapi.Loading, secretsRevision: load.SecretsRevision,
+		gate: newGate(load.Concurrency), output: newOutput(w.book, load),
 		ctx: ctx, stop: stop, loaded: make(chan struct{}), ended: make(chan struct{}),
 	}
 	w.instances[in.id] = in

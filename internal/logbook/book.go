@@ -1,0 +1,121 @@
+// Package logbook keeps functions' recent output in bounded memory. Each worker
+// has a Book, and the leading scheduler copies them all into one of its own.
+package logbook
+
+import (
+	"slices"
+	"sync"
+
+	"github.com/bivyfn/bivy/api"
+)
+
+// entryOverhead is about what an Entry takes in memory besides its text.
+const entryOverhead = 320
+
+// Entry is a line with what is needed to pass it on exactly once.
+type Entry struct {
+	api.LogLine
+	// UID is the function's.
+	UID string `json:"uid"`
+	// Number counts an instance's lines from 1, and is the same in every Book. The scheduler's remarks have 0.
+	Number uint64 `json:"number,omitempty"`
+	// Position is the entry's place in the Book that it was read from.
+	Position uint64 `json:"position"`
+}
+
+// Cost is how much of a Book's limits a line of this length uses.
+func Cost(length int) int { return entryOverhead + length }
+
+// Book holds the newest entries of each function. When it is full, the
+// functions that hold the most lose their oldest. It is safe for concurrent use.
+type Book struct {
+	functionLimit, totalLimit int
+
+	mu       sync.Mutex
+	chapters map[string]*chapter // by UID
+	size     int
+	position uint64
+	// grown is closed by the next Append. It is nil while nobody waits.
+	grown chan struct{}
+}
+
+// chapter is one function's entries. None is ever overwritten, so readers use them without the mutex.
+type chapter struct {
+	namespace string
+	entries   []Entry
+	size      int
+}
+
+// New returns a Book with limits in the units of Cost.
+func New(functionLimit, totalLimit int) *Book {
+	return &Book{functionLimit: functionLimit, totalLimit: totalLimit, chapters: map[string]*chapter{}}
+}
+
+// Append adds entries and gives them their positions. It never waits for a reader.
+func (b *Book) Append(entries ...Entry) {
+	if len(entries) == 0 {
+		return
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for _, e := range entries {
+		c := b.chapters[e.UID]
+		if c == nil {
+			c = &chapter{namespace: e.Namespace}
+			b.chapters[e.UID] = c
+		}
+		b.position++
+		e.Position = b.position
+		c.entries = append(c.entries, e)
+		c.size += Cost(len(e.Text))
+		b.size += Cost(len(e.Text))
+		if c.size > b.functionLimit {
+			b.trim(e.UID, b.functionLimit*7/8)
+		}
+	}
+	if b.size > b.totalLimit {
+		b.level()
+	}
+	if b.grown != nil {
+		close(b.grown)
+		b.grown = nil
+	}
+}
+
+// level lowers a ceiling on every chapter until an eighth of the book is free, so that it runs rarely.
+func (b *Book) level() {
+	ceiling := 0
+	for _, c := range b.chapters {
+		ceiling = max(ceiling, c.size)
+	}
+	for b.size > b.totalLimit*7/8 {
+		ceiling = ceiling * 7 / 8
+		for uid, c := range b.chapters {
+			if c.size > ceiling && b.size > b.totalLimit*7/8 {
+				b.trim(uid, ceiling)
+			}
+		}
+	}
+}
+
+func (b *Book) trim(uid string, size int) {
+	c := b.chapters[uid]
+	for c.size > size {
+		cost := Cost(len(c.entries[0].Text))
+		c.entries, c.size, b.size = c.entries[1:], c.size-cost, b.size-cost
+	}
+	// The copy lets go of what was cut off.
+	if c.entries = slices.Clone(c.entries); len(c.entries) == 0 {
+		delete(b.chapters, uid)
+	}
+}
+
+// Forget removes a function's entries.
+func (b *Book) Forget(uid string) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if c := b.chapters[uid]; c != nil {
+		b.size -= c.size
+		delete(b.chapters, uid)
+	}
+}

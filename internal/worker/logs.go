@@ -1,0 +1,67 @@
+package worker
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/http"
+	"strconv"
+	"time"
+
+	"github.com/bivyfn/bivy/api"
+	"github.com/bivyfn/bivy/internal/blocking"
+	"github.com/bivyfn/bivy/internal/logbook"
+)
+
+const (
+	// The book holds lines until the scheduler has them, and for its successor.
+	functionLogLimit = 2 << 20
+	totalLogLimit    = 4 << 20
+	// echoGap merges the lines of a busy function into few writes.
+	echoGap = 20 * time.Millisecond
+)
+
+func (w *worker) getLogs(r *http.Request) (any, error) {
+	wait, err := durationParameter(r, "wait", 0)
+	if err != nil {
+		return nil, err
+	}
+	after, err := strconv.ParseUint(cmp.Or(r.URL.Query().Get("after"), "0"), 10, 64)
+	if err != nil {
+		return nil, api.Errorf(api.ErrorInvalidArgument, "after is not a position")
+	}
+	ctx, cancel := context.WithTimeout(r.Context(), min(wait, longestPoll))
+	defer cancel()
+	defer context.AfterFunc(w.life, cancel)()
+	return w.book.Next(ctx, logbook.Filter{}, after), nil
+}
+
+// echoLogs copies the book to the task's own output, which Nomad rotates. If that stalls, only this does.
+func (w *worker) echoLogs() {
+	for after := uint64(0); ; {
+		over := w.life.Err() != nil
+		page := w.book.Next(w.life, logbook.Filter{}, after)
+		var stdout, stderr []byte
+		for _, e := range page.Entries {
+			to := &stderr
+			if e.Stream == api.LogStdout {
+				to = &stdout
+			}
+			*to = fmt.Appendf(*to, "[%s/%s@%d] %s\n", e.Namespace, e.Function, e.Version, e.Text)
+		}
+		// There is nowhere to report a failure to write.
+		if len(stdout) > 0 {
+			_, _ = w.stdout.Write(stdout)
+		}
+		if len(stderr) > 0 {
+			_, _ = w.stderr.Write(stderr)
+		}
+		if after = page.Position; page.More {
+			continue
+		}
+		if over {
+			return
+		}
+		blocking.Sleep(w.life, echoGap)
+	}
+}
