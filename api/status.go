@@ -36,6 +36,9 @@ type FunctionReport struct {
 	Build      BuildState `json:"build"`
 	BuildError string     `json:"build_error,omitempty"`
 	FunctionActivity
+	Traffic Traffic `json:"traffic"`
+	// LastFailedCall may be older than Traffic reaches.
+	LastFailedCall *FailedCall `json:"last_failed_call,omitempty"`
 }
 
 // FunctionActivity is a function's running state.

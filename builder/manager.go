@@ -49,6 +49,7 @@ type Manager struct {
 	jobs    *jobs
 	handler http.Handler
 	wake    chan struct{}
+	metrics metrics
 
 	mu      sync.Mutex
 	builds  map[api.Key]*build
@@ -81,7 +82,7 @@ type build struct {
 // New makes a Manager, which can be run once.
 func New(config Config) *Manager {
 	m := &Manager{
-		config: config, jobs: newJobs(config), wake: make(chan struct{}, 1),
+		config: config, jobs: newJobs(config), metrics: newMetrics(), wake: make(chan struct{}, 1),
 		builds: map[api.Key]*build{}, built: map[string]map[api.Key]*api.Package{}, attempts: map[string]*attempt{},
 	}
 	m.handler = m.routes()
@@ -202,7 +203,7 @@ func (m *Manager) startTurns(ctx context.Context, turns *sync.WaitGroup) {
 		if env == nil {
 			continue
 		}
-		t := &turn{Manager: m, build: b, pkg: pkg, env: env, digest: inputsOf(pkg, env, m.config.Platform)}
+		t := &turn{Manager: m, began: time.Now(), build: b, pkg: pkg, env: env, digest: inputsOf(pkg, env, m.config.Platform)}
 		mayShare := !pkg.Status.ForceBuild && !b.mustRun && env.Spec.Builder != nil
 		switch {
 		case deservesRetry(pkg, env):

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/google/uuid"
 
@@ -20,6 +21,7 @@ type turn struct {
 	pkg    *api.Package
 	env    *api.Environment
 	digest string
+	began  time.Time
 	// started is set once the status counts this turn among the attempts.
 	started bool
 }
@@ -60,10 +62,13 @@ func (t *turn) earlierLog() excerpt {
 }
 
 func (t *turn) succeed(ctx context.Context, log excerpt, artifact api.Checksum) {
-	t.write(ctx, func(s *api.PackageStatus) {
+	written := t.write(ctx, func(s *api.PackageStatus) {
 		setLog(s, log)
 		s.Build, s.BuildError, s.BuildInputs, s.ForceBuild, s.Artifact = api.BuildSucceeded, "", t.digest, false, artifact
 	})
+	if written {
+		t.count("succeeded")
+	}
 }
 
 // fail leaves the artifact, so that the old code goes on answering.
@@ -71,10 +76,13 @@ func (t *turn) fail(ctx context.Context, log excerpt, cause string) {
 	if len(cause) > maxBuildError {
 		cause = strings.ToValidUTF8(cause[:maxBuildError], "") + "..."
 	}
-	t.write(ctx, func(s *api.PackageStatus) {
+	written := t.write(ctx, func(s *api.PackageStatus) {
 		setLog(s, log)
 		s.Build, s.BuildError, s.BuildInputs = api.BuildFailed, cause, conditionsOf(t.env)
 	})
+	if written {
+		t.count("failed")
+	}
 }
 
 // askAgain makes a failed package pending.

@@ -26,6 +26,7 @@ func (c *call) store() {
 		c.fail(errNoFunction)
 		return
 	}
+	c.target = versionless(f)
 	if c.router.config.Invocations == nil {
 		c.fail(errNotStored)
 		return

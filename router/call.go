@@ -12,6 +12,7 @@ import (
 	"github.com/julienschmidt/httprouter"
 
 	"github.com/bivyfn/bivy/api"
+	"github.com/bivyfn/bivy/internal/traffic"
 )
 
 const (
@@ -40,6 +41,7 @@ type call struct {
 	protocol string  // that the caller asks to upgrade to
 
 	target target
+	meter  *traffic.Meter // once the call has come to a queue
 	cold   bool
 	status int      // once the caller has been sent one
 	failed *failure // if the router ended the call
@@ -78,10 +80,10 @@ func (c *call) run(namespace string, ref *api.FunctionReference) {
 func (c *call) attempt(namespace string, ref *api.FunctionReference, again bool) *failure {
 	ctx, resolver := c.req.Context(), c.router.resolver
 	t, failed := resolver.resolve(ctx, namespace, ref)
+	c.target, c.meter = t, nil
 	if failed != nil {
 		return failed
 	}
-	c.target = t
 	spec := &t.version.Spec
 	if c.length > spec.MaxBody {
 		return errBodyTooLarge
@@ -100,6 +102,7 @@ func (c *call) attempt(namespace string, ref *api.FunctionReference, again bool)
 		return errNoCapacity
 	}
 	q := c.router.fleet.queueFor(t)
+	c.meter = q.meter
 	g := q.acquire(ctx, t, now, deadline, resolver.current)
 	c.cold = c.cold || g.cold
 	if g.failed != nil {
@@ -163,7 +166,7 @@ func (c *call) fail(f *failure) {
 
 // finish ends every call, whoever answered it.
 func (c *call) finish() {
-	c.router.observe(outcome{c.target, c.id, c.status, c.failed, time.Since(c.started), c.cold})
+	c.observe(time.Since(c.started))
 	if c.bodyUnread() {
 		c.discardBody()
 	}
@@ -192,26 +195,4 @@ func (c *call) discardBody() {
 		<-c.upload.done
 	}
 	_, _ = io.Copy(io.Discard, c.req.Body)
-}
-
-// outcome describes a finished call. Its target is zero if none was found.
-type outcome struct {
-	target    target
-	requestID string
-	status    int
-	failed    *failure
-	duration  time.Duration
-	cold      bool
-}
-
-// observe sees every finished call, once.
-func (r *Router) observe(o outcome) {
-	if log := r.config.Logger; log.IsTrace() || o.failed != nil && log.IsDebug() {
-		reason := ""
-		if o.failed != nil {
-			reason = o.failed.reason
-		}
-		log.Debug("call", "namespace", o.target.id.Namespace, "function", o.target.id.Function, "version", o.target.id.Number,
-			"status", o.status, "reason", reason, "duration", o.duration, "cold", o.cold, "request_id", o.requestID)
-	}
 }

@@ -9,7 +9,9 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/bivyfn/bivy/api"
+	"github.com/bivyfn/bivy/internal/accesslog"
 	"github.com/bivyfn/bivy/internal/discovery"
+	"github.com/bivyfn/bivy/internal/traffic"
 )
 
 const (
@@ -33,6 +35,9 @@ type fleet struct {
 	// gone names instances whose workers have disowned them. IDs are never used again.
 	gone *lru.Cache[string, struct{}]
 
+	traffic   *traffic.Recorder
+	accessLog *accesslog.Log // may be nil
+
 	mu      sync.RWMutex // taken before any queue's
 	catalog map[versionKey][]discovery.Instance
 	queues  map[versionKey]*queue
@@ -40,7 +45,7 @@ type fleet struct {
 
 func newFleet(config Config) *fleet {
 	gone, _ := lru.New[string, struct{}](goneMemory) // fails only for a size below one
-	return &fleet{Config: config, gone: gone, queues: map[versionKey]*queue{}}
+	return &fleet{Config: config, gone: gone, traffic: newRecorder(config.Mirror), queues: map[versionKey]*queue{}}
 }
 
 func (f *fleet) queueFor(t target) *queue {

@@ -5,6 +5,8 @@ import (
 	"context"
 	"sync"
 	"time"
+
+	"github.com/bivyfn/bivy/internal/traffic"
 )
 
 // queue gives one version's slots to calls, first in, first out. It has
@@ -16,6 +18,7 @@ type queue struct {
 	limit       int
 	// identity is the header lines that name the function.
 	identity []byte
+	meter    *traffic.Meter
 
 	mu        sync.Mutex  // also guards the instances and their idle slots
 	instances []*instance // oldest first
@@ -49,7 +52,7 @@ func newQueue(f *fleet, t target) *queue {
 	scaling := t.version.Spec.Scaling
 	return &queue{
 		fleet: f, target: t, concurrency: scaling.Concurrency, limit: scaling.Queue,
-		identity: identityHeaders(t), usedAt: time.Now(),
+		identity: identityHeaders(t), meter: f.meterFor(t), usedAt: time.Now(),
 	}
 }
 
@@ -76,6 +79,8 @@ func (q *queue) acquire(ctx context.Context, t target, now, deadline time.Time, 
 	q.dispatch(now)
 	q.mu.Unlock()
 
+	q.meter.AddWaiting(1)
+	defer q.meter.AddWaiting(-1)
 	timer := time.NewTimer(deadline.Sub(now))
 	defer timer.Stop()
 	var g grant

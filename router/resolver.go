@@ -20,6 +20,11 @@ type target struct {
 	pinned  bool
 }
 
+// versionless names a function for the record of a call that came to none of its versions.
+func versionless(f *api.Function) target {
+	return target{id: workerapi.Version{Namespace: f.Metadata.Namespace, Function: f.Metadata.Name, UID: f.Metadata.UID}}
+}
+
 type functionName struct{ namespace, name string }
 
 // firstVersion gathers the calls to a function that has no live version.
@@ -81,7 +86,7 @@ func (r *resolver) resolve(ctx context.Context, namespace string, ref *api.Funct
 			deadline = time.Now().Add(min(firstVersionWait, time.Duration(f.Spec.LoadTimeout)))
 		}
 		if failed := r.awaitChange(ctx, name, f, deadline); failed != nil {
-			return target{}, failed
+			return versionless(f), failed
 		}
 	}
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/bivyfn/bivy/internal/jsonhttp"
 	"github.com/bivyfn/bivy/internal/logbook"
 	"github.com/bivyfn/bivy/internal/store"
+	"github.com/bivyfn/bivy/internal/traffic"
 )
 
 // Scheduler is the leading scheduler, wherever it runs.
@@ -39,6 +40,8 @@ type Cluster interface {
 	Sync(ctx context.Context, revision uint64) error
 	// Routers lists the routers' public URLs.
 	Routers(ctx context.Context) ([]string, error)
+	// Traffic adds up the recent calls of the servers that answer.
+	Traffic(ctx context.Context, q traffic.Query) api.Traffic
 	// CheckNamespace fails if Nomad has no such namespace.
 	CheckNamespace(ctx context.Context, namespace string) error
 	// Admit refuses an object that the cluster is not set up to run.
@@ -56,7 +59,8 @@ type Config struct {
 	Invocations Invocations
 	Workflows   Workflows
 	// Life ends when the server stops, and with it the replies that have no end of their own.
-	Life context.Context
+	Life    context.Context
+	Metrics http.Handler
 	// TempDir holds archives while they are checked.
 	TempDir string
 	// AllowedHosts are the names, besides localhost and IP addresses, by which the API is reached.
@@ -93,6 +97,8 @@ func (s *server) endpoints() []endpoint {
 	all := []endpoint{
 		{http.MethodGet, "/healthz", "", s.health},
 		{http.MethodGet, "/v1/status", "", s.status},
+		{http.MethodGet, "/metrics", "", s.metrics},
+		{http.MethodGet, "/v1/traffic", "", s.traffic},
 		{http.MethodPost, "/v1/sync", jsonType, s.sync},
 		{http.MethodPost, "/v1/batch", jsonType, s.batch},
 		{http.MethodPut, "/v1/archives/:sum", binaryType, s.uploadArchive},

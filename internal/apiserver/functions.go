@@ -23,6 +23,7 @@ func (s *server) functionReport(r *request) (any, error) {
 	if p := s.Mirror.Package(key.Namespace, report.Function.Spec.Package); p != nil {
 		report.Build, report.BuildError = p.Status.Build, p.Status.BuildError
 	}
+	s.addTraffic(r.Context(), &report)
 	report.FunctionActivity, err = s.Scheduler.Activity(r.Context(), key)
 	return report, err
 }

@@ -15,7 +15,7 @@ var statusCommand = command{
 	synopsis: "Show the platform, or one function",
 	usage:    "[NAME]",
 	details: "Without NAME, shows the routers and each environment's pool, with the reason if Nomad cannot place it. " +
-		"With NAME, shows that function's instances, versions, triggers and last error.",
+		"With NAME, shows that function's instances, versions, triggers, recent traffic and last error.",
 	example: "bivy status hello",
 	setup: func(f *flagSet) runFunc {
 		asJSON := f.json()
@@ -99,6 +99,8 @@ func (x *execution) printReport(ctx context.Context, report *api.FunctionReport)
 	x.section("Instances", []string{"ID", "Version", "State", "Allocation", "Address", "Started"}, instances)
 	x.section("Versions", []string{"Version", "Live", "State", "Environment", "Code", "Created"}, versions)
 	x.section("Triggers", []string{"Kind", "Name", "State", "Last Delivery", "Last Error"}, triggers)
+	x.printTraffic(report.Traffic)
+	x.printFailedCall(report.LastFailedCall)
 
 	if report.BuildError != "" {
 		x.heading("Build Failed")

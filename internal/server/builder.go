@@ -33,6 +33,7 @@ func (s *server) startBuilder(l *layer, platform jobspecs.Platform) error {
 				Platform: platform, Settings: jobspecs.BuildSettings{Memory: builds.Memory, CacheDir: builds.CacheDir},
 				Concurrency: builds.Concurrency, Env: builds.Env, URL: s.rpc.url() + buildsPath, TempDir: temp, Logger: log,
 			})
+			defer s.expose(manager.Collectors())()
 			s.builder.Store(manager)
 			defer s.builder.Store(nil)
 			return manager.Run(ctx, term)

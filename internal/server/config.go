@@ -50,6 +50,7 @@ type Config struct {
 	Async     *trigger.AsyncConfig   `hcl:"async,block"`
 	Watches   *trigger.WatchesConfig `hcl:"watches,block"`
 	Workflows *WorkflowsConfig       `hcl:"workflows,block"`
+	AccessLog *AccessLogConfig       `hcl:"access_log,block"`
 }
 
 // APIConfig is the api block.
@@ -71,6 +72,8 @@ type RPCConfig struct {
 	Address string `hcl:"address,optional"`
 	// Advertise is the host that others use for listeners that are bound to every interface.
 	Advertise string `hcl:"advertise,optional"`
+	// Metrics serves /metrics here too, without a token.
+	Metrics bool `hcl:"metrics,optional"`
 }
 
 // AgentConfig is the nomad or the consul block. It overrides the agent's standard variables.
@@ -116,7 +119,7 @@ func DefaultConfig() *Config {
 		LogLevel:  "info",
 		API:       &APIConfig{Address: "127.0.0.1:4680"},
 		Router:    &RouterConfig{Address: "127.0.0.1:4688"},
-		RPC:       &RPCConfig{Address: "127.0.0.1:4681"},
+		RPC:       &RPCConfig{Address: "127.0.0.1:4681", Metrics: true},
 		Nomad:     &AgentConfig{},
 		Consul:    &AgentConfig{},
 		Workers:   &WorkersConfig{Driver: "docker"},
@@ -126,6 +129,7 @@ func DefaultConfig() *Config {
 		Async:     &trigger.AsyncConfig{},
 		Watches:   &trigger.WatchesConfig{},
 		Workflows: &WorkflowsConfig{},
+		AccessLog: &AccessLogConfig{},
 	}
 }
 

@@ -15,6 +15,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 	lru "github.com/hashicorp/golang-lru/v2"
 	nomad "github.com/hashicorp/nomad/api"
+	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/bivyfn/bivy/api"
 	"github.com/bivyfn/bivy/builder"
@@ -42,9 +43,10 @@ type Options struct {
 }
 
 type server struct {
-	config *Config
-	log    hclog.Logger
-	id     string
+	config  *Config
+	log     hclog.Logger
+	id      string
+	metrics *prometheus.Registry
 
 	nomad    *nomad.Client
 	consul   *consul.Client
@@ -69,7 +71,7 @@ func Run(ctx context.Context, config *Config, options Options) error {
 	if err := config.Validate(); err != nil {
 		return err
 	}
-	s := &server{config: config, log: options.Logger, id: uuid.NewString()}
+	s := &server{config: config, log: options.Logger, id: uuid.NewString(), metrics: prometheus.NewRegistry()}
 	defer s.closeListeners()
 	if err := s.listen(); err != nil {
 		return err
@@ -200,7 +202,7 @@ func (s *server) startRoles(l *layer) error {
 		Invocations: s.invocations,
 	})
 	l.run(s.router.Run)
-	return nil
+	return s.startMonitoring(l)
 }
 
 func (s *server) platform() (jobspecs.Platform, error) {
@@ -225,7 +227,7 @@ func (s *server) serveAPI(ctx context.Context) error {
 	log := s.log.Named(roleAPI)
 	return s.api.serve(ctx, apiserver.New(apiserver.Config{
 		Store: s.store, Mirror: s.mirror, Archives: s.archives, Scheduler: s.scheduler, Caller: s.router, Cluster: newCluster(s),
-		Workflows: s.workflows(), Invocations: s.invocations,
+		Metrics: s.metricsHandler(), Workflows: s.workflows(), Invocations: s.invocations,
 		Life:    ctx,
 		TempDir: temp, AllowedHosts: s.config.API.AllowedHosts, FetchAllow: allow, Logger: log,
 	}), log)

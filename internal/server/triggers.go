@@ -17,6 +17,8 @@ func (s *server) triggerConfig() trigger.Config {
 
 func (s *server) startTriggers(l *layer) {
 	config := s.triggerConfig()
+	config.Metrics = trigger.NewMetrics()
+	s.metrics.MustRegister(config.Metrics.Collectors()...)
 	l.run(func(ctx context.Context) error {
 		return s.store.Lead(ctx, roleTriggers, s.rpc.address, config.Logger, func(ctx context.Context, _ store.Term) error {
 			return trigger.Run(ctx, config)

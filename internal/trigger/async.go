@@ -71,10 +71,11 @@ func (c *AsyncConfig) maxBytes() int64 { return int64(cmp.Or(c.Storage, 256)) <<
 
 // Invocations keeps async calls in JetStream. It connects when it is first used.
 type Invocations struct {
-	nats   *NATSConfig
-	config *AsyncConfig
-	mirror *store.Mirror
-	log    hclog.Logger
+	nats    *NATSConfig
+	config  *AsyncConfig
+	mirror  *store.Mirror
+	log     hclog.Logger
+	metrics asyncMetrics
 
 	opening singleflight.Group
 	// prepared says that the streams were found as configured, and have not failed since.
@@ -88,7 +89,7 @@ type Invocations struct {
 
 // NewInvocations does no I/O.
 func NewInvocations(broker *NATSConfig, config *AsyncConfig, mirror *store.Mirror, log hclog.Logger) *Invocations {
-	return &Invocations{nats: broker, config: config, mirror: mirror, log: log}
+	return &Invocations{nats: broker, config: config, mirror: mirror, log: log, metrics: newAsyncMetrics()}
 }
 
 // Close drops the connection for good.

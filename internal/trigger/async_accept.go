@@ -52,7 +52,10 @@ func (v *Invocations) Accept(r *http.Request, namespace, function string, versio
 	record := callRecord{Format: recordFormat, Queued: now, Invocation: api.Invocation{
 		ID: uuid.NewString(), Namespace: namespace, Function: function, Version: version, State: api.InvocationQueued, Accepted: now,
 	}}
-	return record.ID, v.enqueue(r.Context(), storedCall{record: record, Request: request})
+	if err = v.enqueue(r.Context(), storedCall{record: record, Request: request}); err == nil {
+		v.metrics.accepted.Inc()
+	}
+	return record.ID, err
 }
 
 func readRequest(r *http.Request, limit int64) (*storedRequest, error) {

@@ -53,7 +53,9 @@ func (d *dispatcher) step(ctx context.Context, call *storedCall) (again time.Tim
 		return again, err
 	}
 	answer := d.attempt(context.WithoutCancel(ctx), call)
-	if r.judge(&answer, d.config, time.Now().UTC()); r.finished() {
+	r.judge(&answer, d.config, time.Now().UTC())
+	d.metrics.attempts.WithLabelValues(string(r.State)).Inc()
+	if r.finished() {
 		call.Result = resultOf(&answer)
 		if err := d.persist(ctx, func(ctx context.Context, all *shelves) error { return all.conclude(ctx, call) }); err != nil {
 			return again, err

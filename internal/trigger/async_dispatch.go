@@ -63,6 +63,7 @@ func (v *Invocations) Deliver(ctx context.Context, caller Caller) {
 	}
 	d.lanesMu.Unlock()
 	d.working.Wait()
+	d.metrics.pending.Set(0)
 }
 
 // follow notes every waiting call, and then each new one, until it fails.
@@ -109,8 +110,9 @@ func (d *dispatcher) follow(ctx context.Context) error {
 func (d *dispatcher) add(ctx context.Context, call waitingCall) {
 	d.lanesMu.Lock()
 	defer d.lanesMu.Unlock()
-	if _, known := d.known[call]; !known {
+	if _, known := d.known[call]; !known && ctx.Err() == nil {
 		d.makeReady(ctx, call)
+		d.metrics.pending.Inc()
 	}
 }
 
@@ -143,6 +145,7 @@ func (d *dispatcher) release(ctx context.Context, call waitingCall, again time.T
 	defer d.lanesMu.Unlock()
 	if again.IsZero() || ctx.Err() != nil {
 		delete(d.known, call)
+		d.metrics.pending.Dec()
 	} else {
 		d.known[call] = time.AfterFunc(time.Until(again), func() {
 			d.lanesMu.Lock()

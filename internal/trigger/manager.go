@@ -30,6 +30,7 @@ type Config struct {
 	Consul  *consul.Client
 	NATS    *NATSConfig
 	Watches *WatchesConfig
+	Metrics *Metrics
 	Logger  hclog.Logger
 }
 

@@ -50,6 +50,8 @@ func (m *manager) start(ctx context.Context, t api.EventTrigger, previous *runne
 			r.status = records[r.uid()].Status
 		}
 		r.status.State = api.TriggerPending // the saved state is another spec's or server's
+		m.Metrics.moved(t.Kind(), "", api.TriggerPending)
+		defer r.edit(func(s *api.TriggerStatus) { m.Metrics.moved(t.Kind(), s.State, "") })
 		var recording sync.WaitGroup
 		defer recording.Wait()
 		recording.Go(func() { r.record(ctx) })
@@ -92,6 +94,7 @@ func (r *runner) deliver(ctx context.Context, m message) reply {
 	if ctx.Err() != nil {
 		return answer
 	}
+	r.Metrics.delivered(r.trigger.Kind(), answer.err())
 	r.edit(func(s *api.TriggerStatus) {
 		s.LastDelivery = &api.Delivery{Time: time.Now().UTC(), Status: answer.status}
 		if err := answer.err(); err != nil {
@@ -125,7 +128,9 @@ func failure(err error) *api.Failure {
 
 func (r *runner) edit(change func(*api.TriggerStatus)) {
 	r.statusMu.Lock()
+	before := r.status.State
 	change(&r.status)
+	r.Metrics.moved(r.trigger.Kind(), before, r.status.State)
 	r.statusMu.Unlock()
 	select {
 	case r.unsaved <- struct{}{}:
