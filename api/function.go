@@ -27,6 +27,9 @@ type FunctionSpec struct {
 	// MaxBody is the largest request body, in bytes.
 	MaxBody int64   `json:"max_body,omitempty"`
 	Scaling Scaling `json:"scaling,omitzero"`
+	// RolledBackTo is set by a rollback. Until an update clears it, the function runs
+	// that version's code, in that version's environment, whatever Package holds.
+	RolledBackTo int `json:"rolled_back_to,omitempty"`
 }
 
 // Scaling bounds a function's instances and the calls that they take.
@@ -100,15 +103,20 @@ func (*Function) Kind() Kind { return KindFunction }
 // Meta implements Object.
 func (f *Function) Meta() *Metadata { return &f.Metadata }
 
-// References implements Object. The live version keeps its environment, even
-// after the package has moved to another.
+// References implements Object. Versions keep their environments, even after
+// the package has moved to another.
 func (f *Function) References() []Key {
 	keys := []Key{f.Metadata.key(KindPackage, f.Spec.Package)}
-	if live := f.Status.Version(0); live != nil {
-		keys = append(keys, f.Metadata.key(KindEnvironment, live.Environment))
+	for i := range f.Status.Versions {
+		if key := f.Metadata.key(KindEnvironment, f.Status.Versions[i].Environment); !slices.Contains(keys, key) {
+			keys = append(keys, key)
+		}
 	}
 	return keys
 }
+
+// SecretRefs returns the secrets that must exist for the function to be stored, by name.
+func (f *Function) SecretRefs() map[string]SecretRef { return f.Spec.Secrets }
 
 func (f *Function) spec() any { return &f.Spec }
 
@@ -134,6 +142,9 @@ func (f *Function) Validate() error {
 	c.text("entrypoint", s.Entrypoint)
 	c.variables("env", s.Env)
 	c.secrets("secrets", s.Secrets, s.Env)
+	if s.RolledBackTo < 0 {
+		c.fail("rolled_back_to", "must be the number of a version")
+	}
 	const day = Duration(24 * time.Hour)
 	c.duration("timeout", s.Timeout, day)
 	c.duration("load_timeout", s.LoadTimeout, Duration(time.Hour))

@@ -1,6 +1,10 @@
 package jobspecs
 
-import "github.com/bivyfn/bivy/api"
+import (
+	"github.com/zclconf/go-cty/cty"
+
+	"github.com/bivyfn/bivy/api"
+)
 
 func readFunction(b *block) api.Object {
 	function := &api.Function{}
@@ -8,6 +12,7 @@ func readFunction(b *block) api.Object {
 	readFunctionPackage(b, s)
 	b.text("entrypoint", &s.Entrypoint)
 	b.textMap("env", &s.Env)
+	b.decode("secrets", cty.Map(cty.String), `a map of strings, such as { NAME = "path#key" }`, &s.Secrets)
 	b.duration("timeout", &s.Timeout)
 	b.duration("load_timeout", &s.LoadTimeout)
 	b.size("max_body", &s.MaxBody)

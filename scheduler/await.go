@@ -29,6 +29,9 @@ func (s *Scheduler) Await(ctx context.Context, function api.Key, revision uint64
 	if err := s.config.Mirror.WaitFor(ctx, revision); err != nil {
 		return err
 	}
+	if err := s.checkSecrets(ctx, function); err != nil {
+		return err
+	}
 	var load awaited
 	defer s.locked(func() {
 		if load.version != nil {
@@ -57,7 +60,7 @@ func (s *Scheduler) Await(ctx context.Context, function api.Key, revision uint64
 
 func (s *Scheduler) advanceRelease(f *function, load *awaited, now time.Time) (done bool, err error) {
 	switch {
-	case f.pkg != nil && f.pkg.Status.Build == api.BuildFailed:
+	case f.pkg != nil && f.pkg.Status.Build == api.BuildFailed && f.Spec.RolledBackTo == 0:
 		return false, api.Errorf(api.ErrorBuildFailed, "%s: %s", api.KeyOf(f.pkg), f.pkg.Status.BuildError)
 	case f.unwritable != nil:
 		return false, f.unwritable
@@ -69,8 +72,8 @@ func (s *Scheduler) advanceRelease(f *function, load *awaited, now time.Time) (d
 		return false, nil
 	}
 	def := f.Status.Version(f.target)
-	if def.State == api.VersionLoaded {
-		return f.Status.Live == f.target, nil
+	if def.State == api.VersionLoaded && f.Status.Live == f.target {
+		return true, nil
 	}
 	if err := s.checkEnvironment(f, def); err != nil {
 		return false, err

@@ -11,6 +11,7 @@ import (
 
 	"github.com/bivyfn/bivy/api"
 	"github.com/bivyfn/bivy/internal/discovery"
+	"github.com/bivyfn/bivy/internal/secrets"
 	"github.com/bivyfn/bivy/internal/workerapi"
 )
 
@@ -35,7 +36,13 @@ type instance struct {
 	// idleSince is zero while it has connections, as of the worker's latest report.
 	idleSince time.Time
 	memory    int64
+	// secrets is what it was loaded with, and oldSecrets is set once a value has changed.
+	secrets    secrets.Set
+	oldSecrets bool
 }
+
+// outdated reports whether the instance is to be replaced, once its successor is ready.
+func (i *instance) outdated() bool { return i.oldSecrets || i.allocation.outdated() }
 
 func (i *instance) entry() discovery.Instance {
 	a := i.allocation
@@ -93,6 +100,10 @@ func (s *Scheduler) startLoad(v *version, a *allocation, now time.Time) {
 		var err error
 		if load.Archive, err = s.config.Archives.Locate(ctx, def.Artifact); err != nil {
 			err = api.Errorf(api.ErrorUnavailable, "reading archive %s: %s", def.Artifact, api.AsError(err).Message)
+		} else {
+			err = s.addSecrets(ctx, inst, def, &load)
+		}
+		if err != nil {
 			s.locked(func() {
 				a.spent = false // the worker never heard of it
 				s.loadFailed(inst, err, time.Now())
@@ -118,10 +129,10 @@ func (s *Scheduler) loadEnded(inst *instance, err error, now time.Time) {
 	case err == nil:
 		s.becameReady(inst, now)
 	case codeAtFault(err):
-		s.loadFailed(inst, api.Errorf(api.ErrorLoadFailed, "%s", shorten(api.AsError(err).Message)), now)
+		s.loadFailed(inst, api.Errorf(api.ErrorLoadFailed, "%s", shorten(s.redact(inst, api.AsError(err).Message))), now)
 	default:
 		inst.allocation.suspect = true // so that the next try goes elsewhere
-		s.loadFailed(inst, api.Errorf(api.ErrorUnavailable, "loading into allocation %.8s: %s", inst.allocation.worker.AllocationID, api.AsError(err).Message), now)
+		s.loadFailed(inst, api.Errorf(api.ErrorUnavailable, "loading into allocation %.8s: %s", inst.allocation.worker.AllocationID, s.redact(inst, api.AsError(err).Message)), now)
 	}
 }
 
@@ -139,7 +150,8 @@ func (s *Scheduler) becameReady(inst *instance, now time.Time) {
 	v.loaded, v.failure, v.failures, v.retryAt = true, nil, 0, time.Time{}
 	s.publisher.Add(inst.entry())
 	s.recordOutcome(v, outcome{state: api.VersionLoaded})
-	if !inst.inherited && !inst.allocation.outdated() {
+	s.compareSecrets(v)
+	if !inst.inherited && !inst.outdated() {
 		v.retireOutdated()
 	}
 	s.reconcileVersion(v, now)
@@ -173,7 +185,7 @@ func (s *Scheduler) loadFailed(inst *instance, err error, now time.Time) {
 
 // instanceLost takes in an instance that ended unasked.
 func (s *Scheduler) instanceLost(inst *instance, cause string, now time.Time) {
-	v := inst.version
+	v, cause := inst.version, s.redact(inst, cause)
 	switch {
 	case inst.phase == workerapi.Loading && !inst.inherited:
 		s.loadFailed(inst, api.Errorf(api.ErrorUnavailable, "%s", cause), now)

@@ -29,6 +29,14 @@ func (f *function) versionID(number int) workerapi.Version {
 	return workerapi.Version{Namespace: f.Metadata.Namespace, Function: f.Metadata.Name, UID: f.Metadata.UID, Number: number}
 }
 
+// candidate is the version that goes live once it has loaded, or 0.
+func (f *function) candidate() int {
+	if f.target == f.Status.Live {
+		return 0
+	}
+	return f.target
+}
+
 func functionKey(id workerapi.Version) api.Key {
 	return api.Key{Kind: api.KindFunction, Namespace: id.Namespace, Name: id.Function}
 }
@@ -123,6 +131,7 @@ func (s *Scheduler) syncFunction(key api.Key, now time.Time) {
 			delete(s.functions, key)
 		}
 	}
+	s.holdSecrets(key, before.Function, stored)
 	if stored != nil {
 		s.updateFunction(key, stored, now)
 	}
@@ -161,12 +170,20 @@ func (s *Scheduler) updateFunction(key api.Key, stored *api.Function, now time.T
 			f.environments = append(f.environments, def.Environment)
 			s.countUser(environmentKey(key.Namespace, def.Environment), +1, now)
 		}
-		_, tried := f.outcomes[def.Number]
-		candidate := def.Number == f.target && def.Number != stored.Status.Live && def.State == api.VersionUntried && !tried
-		if id := f.versionID(def.Number); candidate || routed && def.Spec.Scaling.Min > 0 || s.versions[id] != nil {
-			v := s.version(id)
-			v.trial = v.trial || candidate
-			s.reconcileVersion(v, now)
+		if id := f.versionID(def.Number); routed && def.Spec.Scaling.Min > 0 || s.versions[id] != nil {
+			s.reconcileVersion(s.version(id), now)
 		}
 	}
+	s.tryCandidate(f, now)
+}
+
+// tryCandidate loads the version that is to go live. One that has failed waits for a deployer to ask again.
+func (s *Scheduler) tryCandidate(f *function, now time.Time) {
+	number := f.candidate()
+	if _, tried := f.outcomes[number]; number == 0 || tried || f.Status.Version(number).State == api.VersionFailed {
+		return
+	}
+	v := s.version(f.versionID(number))
+	v.trial = true
+	s.reconcileVersion(v, now)
 }

@@ -27,14 +27,32 @@ func settled(pkg *api.Package) bool {
 	return pkg != nil && pkg.Status.Ready() && pkg.Status.Artifact != (api.Checksum{})
 }
 
-// targetVersion returns the version that a function's spec and package describe,
-// or nil if it is yet to be made. A spec that returns to what is live needs no new one.
-func targetVersion(fn *api.Function, pkg *api.Package) *api.FunctionVersion {
+// wanted describes the version that a function's spec calls for, or is nil while its code is not built.
+func wanted(fn *api.Function, pkg *api.Package) *api.FunctionVersion {
+	if to := fn.Spec.RolledBackTo; to != 0 {
+		old := fn.Status.Version(to)
+		if old == nil {
+			return nil
+		}
+		spec := fn.Spec
+		spec.Package, spec.RolledBackTo = old.Spec.Package, 0
+		return &api.FunctionVersion{Spec: spec, Environment: old.Environment, Artifact: old.Artifact}
+	}
 	if !settled(pkg) {
 		return nil
 	}
-	for _, def := range []*api.FunctionVersion{fn.Status.Version(0), fn.Status.Newest()} {
-		if def != nil && def.Artifact == pkg.Status.Artifact && def.Environment == pkg.Spec.Environment && sameSpec(def.Spec, fn.Spec) {
+	return &api.FunctionVersion{Spec: fn.Spec, Environment: pkg.Spec.Environment, Artifact: pkg.Status.Artifact}
+}
+
+// targetVersion returns the wanted version, or nil if it is yet to be made.
+// A spec that returns to what is live needs no new one.
+func targetVersion(fn *api.Function, pkg *api.Package) *api.FunctionVersion {
+	want := wanted(fn, pkg)
+	if want == nil {
+		return nil
+	}
+	for _, def := range []*api.FunctionVersion{fn.Status.Version(fn.Spec.RolledBackTo), fn.Status.Version(0), fn.Status.Newest()} {
+		if def != nil && def.Artifact == want.Artifact && def.Environment == want.Environment && sameSpec(def.Spec, want.Spec) {
 			return def
 		}
 	}
@@ -42,19 +60,20 @@ func targetVersion(fn *api.Function, pkg *api.Package) *api.FunctionVersion {
 }
 
 func sameSpec(a, b api.FunctionSpec) bool {
-	sameEnv := maps.Equal(a.Env, b.Env) // empty and nil are alike
-	a.Env, b.Env = nil, nil
-	return sameEnv && reflect.DeepEqual(a, b)
+	sameMaps := maps.Equal(a.Env, b.Env) && maps.Equal(a.Secrets, b.Secrets) // empty and nil are alike
+	a.Env, b.Env, a.Secrets, b.Secrets = nil, nil, nil, nil
+	return sameMaps && reflect.DeepEqual(a, b)
 }
 
-func promotable(status *api.FunctionStatus, target *api.FunctionVersion) bool {
-	return target != nil && target.Number != status.Live && (status.Live == 0 || target.State == api.VersionLoaded)
+// promotable asks for a load that has just succeeded: what loaded once may not load today.
+func promotable(status *api.FunctionStatus, target *api.FunctionVersion, outcomes map[int]outcome) bool {
+	return target != nil && target.Number != status.Live && (status.Live == 0 || outcomes[target.Number].state == api.VersionLoaded)
 }
 
 // releaseDue reports whether release has work to do even without outcomes.
 func releaseDue(fn *api.Function, pkg *api.Package) bool {
 	target := targetVersion(fn, pkg)
-	return target == nil && settled(pkg) || promotable(&fn.Status, target)
+	return target == nil && wanted(fn, pkg) != nil || promotable(&fn.Status, target, nil)
 }
 
 // release records outcomes, makes the version that the spec calls for, and puts
@@ -67,23 +86,16 @@ func release(fn *api.Function, pkg *api.Package, outcomes map[int]outcome, now t
 		}
 	}
 	target := targetVersion(fn, pkg)
-	if target == nil && settled(pkg) {
-		number := 1
+	if next := wanted(fn, pkg); target == nil && next != nil {
+		next.Number = 1
 		if newest := status.Newest(); newest != nil {
-			number = newest.Number + 1
+			next.Number = newest.Number + 1
 		}
-		status.Versions = append(status.Versions, api.FunctionVersion{
-			Number:          number,
-			Spec:            fn.Spec,
-			Environment:     pkg.Spec.Environment,
-			Artifact:        pkg.Status.Artifact,
-			ResourceVersion: fn.Metadata.ResourceVersion,
-			CreatedAt:       now.UTC(),
-			State:           api.VersionUntried,
-		})
+		next.ResourceVersion, next.CreatedAt, next.State = fn.Metadata.ResourceVersion, now.UTC(), api.VersionUntried
+		status.Versions = append(status.Versions, *next)
 		target, changed = status.Newest(), true
 	}
-	if promotable(status, target) {
+	if promotable(status, target, outcomes) {
 		status.Previous, status.Live, changed = status.Live, target.Number, true
 	}
 	return changed

@@ -31,7 +31,8 @@ func (s *Scheduler) recordOutcome(v *version, result outcome) {
 	}
 	def := f.Status.Version(v.id.Number)
 	_, pending := f.outcomes[v.id.Number]
-	if def == nil || !pending && (outcome{def.State, def.Error}) == result {
+	promotes := v.id.Number == f.candidate() && result.state == api.VersionLoaded
+	if def == nil || !pending && !promotes && (outcome{def.State, def.Error}) == result {
 		return
 	}
 	if f.outcomes == nil {
@@ -110,6 +111,7 @@ func (s *Scheduler) releaseEnded(key api.Key, written pendingRelease, err error)
 	switch {
 	case err == nil:
 		maps.DeleteFunc(f.outcomes, func(number int, result outcome) bool { return written.outcomes[number] == result })
+		s.tryCandidate(f, time.Now())
 	case api.HasCode(err, api.ErrorSizeLimitExceeded):
 		f.unwritable = err
 		f.lastError = &api.Failure{Time: time.Now(), Message: "recording its versions: " + api.AsError(err).Message}
@@ -153,6 +155,7 @@ func releaseInTx(tx *store.Tx, fn *api.Function, outcomes map[int]outcome) (bool
 		if err != nil {
 			return false, err
 		}
+		pinned[fn.Spec.RolledBackTo] = true
 		trimHistory(&fn.Status, pinned)
 	}
 	return true, nil

@@ -33,8 +33,20 @@ func TestRelease(t *testing.T) {
 	step("a", nil, 1, 2) // back to what is live
 	step("b", nil, 1, 3)
 	step("a", map[int]outcome{3: {state: api.VersionLoaded}}, 1, 3) // withdrawn while it loaded
-	step("b", nil, 3, 3)
+	step("b", nil, 1, 3)                                            // it has to load again
+	step("b", map[int]outcome{3: {state: api.VersionLoaded}}, 3, 3)
 	require.Equal(t, 1, fn.Status.Previous)
+
+	fn.Spec.RolledBackTo = 1
+	step("b", nil, 3, 3)
+	step("b", map[int]outcome{1: {state: api.VersionLoaded}}, 1, 3)
+	step("c", nil, 1, 3) // the package no longer counts
+	fn.Spec.Entrypoint = "other"
+	step("c", nil, 1, 4)
+	require.Equal(t, fn.Status.Version(1).Artifact, fn.Status.Version(4).Artifact, "new settings keep the old code")
+	fn.Spec.RolledBackTo = 0
+	step("c", nil, 1, 5)
+	require.Equal(t, packageOf("c").Status.Artifact, fn.Status.Version(5).Artifact)
 }
 
 func TestHistoryKeepsItsRules(t *testing.T) {

@@ -20,6 +20,7 @@ import (
 	"github.com/bivyfn/bivy/internal/discovery"
 	"github.com/bivyfn/bivy/internal/logbook"
 	"github.com/bivyfn/bivy/internal/nomadjob"
+	"github.com/bivyfn/bivy/internal/secrets"
 	"github.com/bivyfn/bivy/internal/signing"
 	"github.com/bivyfn/bivy/internal/store"
 	"github.com/bivyfn/bivy/internal/workerapi"
@@ -44,6 +45,7 @@ type Config struct {
 	Signer   *signing.Signer
 	Platform jobspecs.Platform
 	Archives ArchiveSource
+	Secrets  *secrets.Cache
 	Logger   hclog.Logger
 }
 
@@ -79,6 +81,7 @@ type Scheduler struct {
 	ticking map[*version]struct{}
 	// unreleased holds the functions whose status may need a write.
 	unreleased map[api.Key]struct{}
+	secretUses map[secrets.Variable]*secretUse
 }
 
 // New returns a Scheduler that does nothing until Run.
@@ -103,6 +106,7 @@ func New(config Config) *Scheduler {
 		instances:   map[string]*instance{},
 		ticking:     map[*version]struct{}{},
 		unreleased:  map[api.Key]struct{}{},
+		secretUses:  map[secrets.Variable]*secretUse{},
 	}
 }
 
@@ -120,6 +124,7 @@ func (s *Scheduler) Run(ctx context.Context, term store.Term) error {
 	if !s.retry(ctx, "reading the store", s.catchUp) {
 		return nil
 	}
+	defer s.followSecrets()()
 	defer s.config.Mirror.Subscribe(func(events []store.Event) {
 		s.objectsChanged(events)
 		s.forgetLogs(events)

@@ -150,6 +150,10 @@ func (s *Scheduler) wantedIn(v *version) *pool {
 }
 
 func (s *Scheduler) loadsNeeded(v *version, now time.Time) int {
+	s.compareSecrets(v)
+	if v.count(workerapi.Ready) > v.def.Spec.Scaling.Max {
+		v.retireOutdated() // a roll that was interrupted or overtaken has no room for its next load
+	}
 	c := census{
 		scaling: v.def.Spec.Scaling,
 		loading: v.count(workerapi.Loading),
@@ -161,7 +165,7 @@ func (s *Scheduler) loadsNeeded(v *version, now time.Time) int {
 			continue
 		}
 		ready = append(ready, inst.id)
-		if inst.allocation.outdated() {
+		if inst.outdated() {
 			c.outdated++
 		} else {
 			c.current++
@@ -192,10 +196,10 @@ func (s *Scheduler) spare(inst *instance) bool {
 		len(v.backlogs) == 0 && v.count(workerapi.Ready) > s.minimum(v)
 }
 
-// retireOutdated lets a new instance take the place of one in an outdated allocation.
+// retireOutdated lets a new instance take the place of an outdated one.
 func (v *version) retireOutdated() {
 	i := slices.IndexFunc(v.instances, func(inst *instance) bool {
-		return inst.phase == workerapi.Ready && !inst.doomed && inst.allocation.outdated()
+		return inst.phase == workerapi.Ready && !inst.doomed && inst.outdated()
 	})
 	if i >= 0 {
 		v.instances[i].doomed = true

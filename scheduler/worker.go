@@ -142,7 +142,7 @@ func (s *Scheduler) instanceReported(a *allocation, seen workerapi.InstanceState
 			return // the report may be older than its removal
 		}
 		inst = s.addInstance(seen.ID, s.version(seen.Version), a, seen.StartedAt)
-		inst.inherited = true
+		inst.inherited, inst.secrets.Revision = true, seen.SecretsRevision
 	}
 	inst.idleSince = idleSince(seen, now)
 	switch seen.Phase {

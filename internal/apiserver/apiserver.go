@@ -44,6 +44,8 @@ type Cluster interface {
 	Traffic(ctx context.Context, q traffic.Query) api.Traffic
 	// CheckNamespace fails if Nomad has no such namespace.
 	CheckNamespace(ctx context.Context, namespace string) error
+	// CheckSecrets fails if a secret that one of the objects names is missing.
+	CheckSecrets(ctx context.Context, objects []api.Object) error
 	// Admit refuses an object that the cluster is not set up to run.
 	Admit(o api.Object) error
 }
@@ -109,6 +111,7 @@ func (s *server) endpoints() []endpoint {
 		{http.MethodGet, "/v1/functions/:name/logs", "", s.functionLogs},
 		{http.MethodGet, "/v1/logs", "", s.namespaceLogs},
 		{http.MethodPost, "/v1/functions/:name/await", jsonType, s.awaitFunction},
+		{http.MethodPost, "/v1/functions/:name/rollback", jsonType, s.rollbackFunction},
 	}
 	for _, method := range callMethods {
 		all = append(all, endpoint{method, "/v1/functions/:name/invoke", "", s.invoke})

@@ -138,6 +138,9 @@ func (c collection) delete(r *request) (any, error) {
 	if err != nil {
 		return nil, api.Errorf(api.ErrorInvalidArgument, "resource_version must be a number")
 	}
+	if err := c.checkWayBack(r.Context(), r.key(c.kind)); err != nil {
+		return nil, err
+	}
 	o := c.kind.New()
 	*o.Meta() = api.Metadata{Name: r.params.ByName("name"), ResourceVersion: version}
 	_, err = c.apply(r, []api.Change{{Action: api.ActionDelete, Object: o}}, false)
@@ -179,6 +182,9 @@ func (s *server) apply(r *request, changes []api.Change, dryRun bool) ([]api.Obj
 		if err := s.admit(r.Context(), change.Object, &inline, dryRun); err != nil {
 			return nil, store.Blame(api.KeyOf(change.Object), err)
 		}
+	}
+	if err := s.checkSecrets(r.Context(), changes, dryRun); err != nil {
+		return nil, err
 	}
 	if dryRun {
 		return nil, s.Store.Check(r.Context(), changes...)

@@ -79,7 +79,7 @@ func (x *execution) awaitFunctions(ctx context.Context, names []string) error {
 			f, err := x.client.AwaitFunction(ctx, name)
 			switch {
 			case err == nil:
-				x.colourf(green, "Function %q is live at version %d", name, f.Status.Live)
+				x.printLive(f)
 			case ctx.Err() != nil || unreachable(err):
 				return err
 			default:

@@ -27,12 +27,15 @@ var functionNoun = noun[*api.Function]{
 		return [][]string{{"Live Version", versionNumber(f.Status.Live)}, {"State", newestState(f)}}
 	},
 	settings: functionSettings,
+	more:     []command{versionsCommand, rollbackCommand},
 }
 
 func newestState(f *api.Function) string {
 	switch v := f.Status.Newest(); {
 	case v == nil:
 		return "pending"
+	case f.Spec.RolledBackTo == f.Status.Live:
+		return "rolled back"
 	case v.Number != f.Status.Live:
 		return fmt.Sprintf("version %d %s", v.Number, v.State)
 	default:
@@ -56,6 +59,8 @@ func functionSettings(s *settings[*api.Function]) finisher[*api.Function] {
 	code := newCodeFlags(s.flags)
 	variables := s.flags.pairs("env-var", "Set an environment variable, as `name=value`.")
 	unset := s.flags.list("unset-env-var", "Remove the environment variable of this `name`.")
+	secrets := s.flags.pairs("secret", "Set an environment variable from a Nomad variable, as `name=path#key`.")
+	unsetSecrets := s.flags.list("unset-secret", "Remove the secret of this `name`.")
 	path := s.flags.String("route", "", "Serve the function at this URL `pattern`, through a route of the function's name.")
 	methods := s.flags.list("method", "An HTTP `method` for -route. Default: any.")
 
@@ -67,6 +72,10 @@ func functionSettings(s *settings[*api.Function]) finisher[*api.Function] {
 			delete(f.Spec.Env, name)
 		}
 		maps.Copy(f.Spec.Env, variables)
+		editSecrets(&f.Spec, secrets, *unsetSecrets)
+		if *shared != "" || code.given() {
+			f.Spec.RolledBackTo = 0
+		}
 		switch {
 		case *shared != "" && code.given():
 			return usagef("-package cannot be combined with -env, -code or -source")
@@ -85,6 +94,18 @@ func functionSettings(s *settings[*api.Function]) finisher[*api.Function] {
 			return nil
 		}
 		return addOwnRoute(ctx, d, f, *path, byComma(strings.Join(*methods, ",")))
+	}
+}
+
+func editSecrets(spec *api.FunctionSpec, set map[string]string, unset []string) {
+	if spec.Secrets == nil {
+		spec.Secrets = map[string]api.SecretRef{}
+	}
+	for _, name := range unset {
+		delete(spec.Secrets, name)
+	}
+	for name, ref := range set {
+		spec.Secrets[name] = api.SecretRef(ref)
 	}
 }
 

@@ -92,13 +92,22 @@ func (tx *Tx) checkReferences(s step) error {
 	if s.after == nil {
 		return tx.checkUnused(s.key)
 	}
+	f, isFunction := s.after.(*api.Function)
+	if isFunction && f.Spec.RolledBackTo != 0 {
+		if err := tx.checkVersion(f, f.Spec.RolledBackTo); err != nil {
+			return Blame(s.key, err)
+		}
+	}
 	for _, used := range s.after.References() {
+		if isFunction && used.Kind == api.KindEnvironment {
+			continue // an old version may have outlived it
+		}
 		o, err := tx.Get(used)
 		if api.HasCode(err, api.ErrorNotFound) {
 			return faultOf(s.key, api.ErrorNotFound, "%s, which %s refers to", used, s.key)
 		}
 		if err == nil {
-			err = checkUse(s.after, o)
+			err = tx.checkUse(s.after, o)
 		}
 		if err != nil {
 			return Blame(s.key, err)
@@ -108,7 +117,7 @@ func (tx *Tx) checkReferences(s step) error {
 }
 
 // checkUse refuses a reference to an object that exists but cannot do what is asked of it.
-func checkUse(user, used api.Object) error {
+func (tx *Tx) checkUse(user, used api.Object) error {
 	switch used := used.(type) {
 	case *api.Environment:
 		if p, ok := user.(*api.Package); ok && p.Spec.Deployment == nil && used.Spec.Builder == nil {
@@ -119,9 +128,10 @@ func checkUse(user, used api.Object) error {
 			if share.Name != used.Metadata.Name || share.Version == 0 {
 				continue
 			}
-			if version := used.Status.Version(share.Version); version == nil {
-				return api.Errorf(api.ErrorNotFound, "%s has no version %d", api.KeyOf(used), share.Version)
-			} else if version.State == api.VersionFailed {
+			if err := tx.checkVersion(used, share.Version); err != nil {
+				return err
+			}
+			if used.Status.Version(share.Version).State == api.VersionFailed {
 				return api.Errorf(api.ErrorInvalidArgument, "version %d of %s did not load", share.Version, api.KeyOf(used))
 			}
 		}
@@ -130,11 +140,7 @@ func checkUse(user, used api.Object) error {
 }
 
 func (tx *Tx) checkUnused(key api.Key) error {
-	users, err := tx.users(key)
-	if tx.dryRun && key.Kind == api.KindEnvironment {
-		// Live versions follow their packages to another environment, but only once that is written.
-		users = slices.DeleteFunc(users, func(user api.Key) bool { return user.Kind == api.KindFunction })
-	}
+	users, err := tx.blockers(key)
 	if err != nil || len(users) == 0 {
 		return err
 	}

@@ -1,0 +1,64 @@
+package store
+
+import (
+	"github.com/bivyfn/bivy/api"
+)
+
+// checkVersion refuses a reference to a version that is gone, or has outlived its environment.
+func (tx *Tx) checkVersion(f *api.Function, number int) error {
+	version := f.Status.Version(number)
+	if version == nil {
+		return api.Errorf(api.ErrorNotFound, "%s has no version %d", api.KeyOf(f), number)
+	}
+	key := api.Key{Kind: api.KindEnvironment, Namespace: f.Metadata.Namespace, Name: version.Environment}
+	_, err := tx.Get(key)
+	if api.HasCode(err, api.ErrorNotFound) {
+		return api.Errorf(api.ErrorNotFound, "%s, in which version %d of %s runs", key, number, api.KeyOf(f))
+	}
+	return err
+}
+
+// needsEnvironment reports whether a version that is live, pinned or rolled back to runs in an environment.
+func (tx *Tx) needsEnvironment(function api.Key, environment string) (bool, error) {
+	o, err := tx.find(function)
+	f, ok := o.(*api.Function)
+	if !ok {
+		return false, err
+	}
+	needed, err := tx.PinnedVersions(function)
+	if err != nil {
+		return false, err
+	}
+	needed[f.Spec.RolledBackTo] = true
+	// Live versions follow their packages to another environment, but only once that is written.
+	if !tx.dryRun {
+		needed[f.Status.Live] = true
+	}
+	for _, version := range f.Status.Versions {
+		if needed[version.Number] && version.Environment == environment {
+			return true, nil
+		}
+	}
+	return false, nil
+}
+
+// blockers lists the users that stand in the way of deleting an object. Mere history does not.
+func (tx *Tx) blockers(key api.Key) ([]api.Key, error) {
+	users, err := tx.users(key)
+	if err != nil || key.Kind != api.KindEnvironment {
+		return users, err
+	}
+	var blockers []api.Key
+	for _, user := range users {
+		blocks := true
+		if user.Kind == api.KindFunction {
+			if blocks, err = tx.needsEnvironment(user, key.Name); err != nil {
+				return nil, err
+			}
+		}
+		if blocks {
+			blockers = append(blockers, user)
+		}
+	}
+	return blockers, nil
+}
