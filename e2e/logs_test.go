@@ -31,6 +31,13 @@ def main(request):
         os._exit(int(args["exit"]))
     if "flood" in args:
         threading.Thread(target=flood, daemon=True).start()
+    if "expose" in args:
+        with open(f"/proc/{os.getppid()}/stat") as parent:
+            worker = parent.read().rpartition(")")[2].split()[1]
+        with open(f"/proc/{worker}/cmdline") as command:
+            assert "worker" in command.read().split("\0")
+        with open(f"/proc/{worker}/oom_score_adj", "w") as score:
+            score.write("1000")
     if "hoard" in args:
         hoard = [b"x" * (1 << 20) for _ in range(int(args["hoard"]))]
     return "ok"
@@ -93,7 +100,7 @@ func TestLogsOutliveTheInstanceButNotTheFunction(t *testing.T) {
 	follower := followLog(t, c, api.LogQuery{Function: "logs-brief"})
 	requireAnswer(t, c, "/logs-brief?say=hello%1b[2J", "ok")
 	follower.await(t, "logs-brief: hello\x1b[2J")
-	require.Equal(t, http.StatusInternalServerError, c.Get(t, "/logs-brief?raise=mistake").Status)
+	require.Equal(t, http.StatusInternalServerError, c.Get(t, "/logs-brief?raise=misstep").Status)
 	harness.Eventually(t, "it scales to zero and its allocations are gone", func() error {
 		report, err := c.API(t).FunctionReport(t.Context(), "logs-brief")
 		if err != nil {
@@ -101,13 +108,13 @@ func TestLogsOutliveTheInstanceButNotTheFunction(t *testing.T) {
 		}
 		return holds(len(report.Instances) == 0 && len(liveAllocations(t, c, "logs-brief")) <= 1, "%+v", report.Instances)
 	})
-	log := awaitLogged(t, c, "logs-brief", "Traceback", "ValueError: mistake")
+	log := awaitLogged(t, c, "logs-brief", "Traceback", "ValueError: misstep")
 	require.Regexp(t, `(?m)^\d{4}-\S+ logs-brief@1 [0-9a-f]{8} stdout hello\\u001b\[2J$`, log)
-	require.Contains(t, log, " stderr ValueError: mistake\n")
+	require.Contains(t, log, " stderr ValueError: misstep\n")
 
 	var last api.LogLine
 	require.NoError(t, json.Unmarshal([]byte(c.MustRun(t, "logs", "-json", "-n", "1", "-since", "1h", "logs-brief").Stdout), &last))
-	require.Equal(t, "ValueError: mistake", last.Text)
+	require.Equal(t, "ValueError: misstep", last.Text)
 	require.Empty(t, c.MustRun(t, "logs", "-since", last.Time.Add(1).Format("2006-01-02T15:04:05.999999999Z07:00"), "logs-brief").Stdout)
 	requireRefusal(t, c.Run(t, "logs", "-since", "yesterday", "logs-brief"), `"yesterday" is neither a duration`)
 	requireRefusal(t, c.Run(t, "logs", "logs-nobody"), "not found", "logs-nobody")
@@ -124,8 +131,8 @@ func TestLogsOutliveTheInstanceButNotTheFunction(t *testing.T) {
 	require.True(t, api.HasCode(follower.err, api.ErrorNotFound), follower.err)
 	harness.WriteFiles(t, dir, files{"fn.py": "print('importing')\nimport no_such_module\n"})
 	requireRefusal(t, c.Run(t, "apply", dir), "no_such_module")
-	require.NotContains(t, awaitLogged(t, c, "logs-brief", "importing", "the load failed", "No module named 'no_such_module'"), "mistake")
-	require.NotContains(t, c.MustRun(t, "logs").Stdout, "ValueError: mistake")
+	require.NotContains(t, awaitLogged(t, c, "logs-brief", "importing", "the load failed", "No module named 'no_such_module'"), "misstep")
+	require.NotContains(t, c.MustRun(t, "logs").Stdout, "ValueError: misstep")
 }
 
 func TestLogsInASharedAllocationSurviveAFloodAndExplainDeaths(t *testing.T) {
@@ -176,7 +183,25 @@ environment "logs-small" {
 		require.NotContains(t, awaitLogged(t, c, "logs-greedy", "hoarding"), "out of memory")
 		return
 	}
-	t.Log(awaitLogged(t, c, "logs-greedy", "out of memory"))
+	awaitLogged(t, c, "logs-greedy", "out of memory")
+
+	// This time the kernel is told to pick the worker, which ends the whole task.
+	awaitAnswer(t, c, "/logs-greedy")
+	c.Get(t, "/logs-greedy?expose=1&hoard=256")
+	require.Regexp(t, `allocation \w+ ended: .*out of memory`, awaitLogged(t, c, "logs-greedy", " ended: it "))
+}
+
+func TestLogsShowErrorsOfOtherRuntimes(t *testing.T) {
+	c := harness.Shared(t)
+	deploy(t, c, files{
+		"fn.js":      "module.exports = async () => { console.log('about to'); throw new Error('stumble'); };\n",
+		"fn.sh":      "#!/bin/sh\necho stumble >&2\nexit 7\n",
+		"a.bivy.hcl": spec("logs-node", "node", "fn.js", "") + spec("logs-binary", "binary", "fn.sh", ""),
+	})
+	for function, texts := range map[string][]string{"logs-node": {"about to", "Error: stumble", "fn.js:1"}, "logs-binary": {"stumble", "exit status 7"}} {
+		require.Equal(t, http.StatusInternalServerError, c.Get(t, "/"+function).Status)
+		awaitLogged(t, c, function, texts...)
+	}
 }
 
 func TestFollowedLogsGoOnAfterASchedulerFailover(t *testing.T) {

@@ -117,6 +117,9 @@ func (s *Scheduler) obituary(a *allocation) func(cause string) {
 	return func(cause string) {
 		// Further lines are the task's own output, which may be another function's.
 		cause, _, _ = strings.Cut(cause, "\n")
+		if strings.HasSuffix(cause, "signal 9") {
+			cause += " (most likely out of memory, unless someone sent it)" // raw_exec does not report which
+		}
 		for id, v := range victims {
 			if s.owner(v) != nil {
 				s.logs.Append(v.LogEntry(id, time.Now(), api.LogBivy, cause))

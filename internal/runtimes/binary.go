@@ -37,7 +37,7 @@ func (h *binaryHost) Start(ctx context.Context, f Function) (Process, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &binaryProcess{handler: &binaryHandler{program: program, env: env, hold: h.hold, stderr: f.Stderr}}
+	p := &binaryProcess{handler: &binaryHandler{program: program, env: env, hold: h.hold, stderr: f.Stderr, explain: f.ExplainExit}}
 	if f.Stderr == nil {
 		p.handler.stderr = io.Discard
 	}

@@ -23,6 +23,7 @@ type binaryHandler struct {
 	env     []string
 	hold    time.Duration
 	stderr  io.Writer
+	explain func(cause string) string
 }
 
 func (h *binaryHandler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -44,7 +45,11 @@ func (h *binaryHandler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	err := h.run(ctx, r, output, &feeding)
 	streamed := output.finish()
 	if err != nil && ctx.Err() == nil {
-		_, _ = fmt.Fprintf(h.stderr, "bivy: %s: %v\n", h.program.name, err)
+		cause := err.Error()
+		if h.explain != nil {
+			cause = h.explain(cause)
+		}
+		_, _ = fmt.Fprintf(h.stderr, "bivy: %s: %s\n", h.program.name, cause)
 	}
 	switch {
 	case err != nil && (streamed || ctx.Err() != nil):

@@ -51,6 +51,8 @@ type Function struct {
 	Env map[string]string
 	// Stdout and Stderr take this function's output alone. They are safe for concurrent use.
 	Stdout, Stderr io.Writer
+	// ExplainExit, if set, adds what the worker knows to the exit of a process that served one call.
+	ExplainExit func(cause string) string
 }
 
 // Host keeps an interpreter ready, and starts functions in it.

@@ -106,7 +106,7 @@ func (w *worker) start(in *instance, load workerapi.Load, code *unpacked) (runti
 				ResourceVersion: strconv.FormatUint(load.ResourceVersion, 10),
 			},
 		},
-		Env: load.Env, Stdout: &in.output.stdout, Stderr: &in.output.stderr,
+		Env: load.Env, Stdout: &in.output.stdout, Stderr: &in.output.stderr, ExplainExit: in.blameMemory,
 	})
 	if err == nil && in.ctx.Err() != nil {
 		process.Stop()
