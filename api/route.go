@@ -23,6 +23,10 @@ type RouteSpec struct {
 	Function FunctionReference `json:"function"`
 	// Async lets a caller ask, with "Prefer: respond-async", for the call to be stored and made later.
 	Async bool `json:"async,omitempty"`
+	// CORS is nil to leave requests from other origins to the function.
+	CORS *CORS `json:"cors,omitempty"`
+	// BearerKey names, as "path#key", the Nomad variable whose value callers must send as a bearer token.
+	BearerKey SecretRef `json:"bearer_key,omitempty"`
 }
 
 // Pattern is the host and path without the names of parameters. Routes with
@@ -85,6 +89,9 @@ func (r *Route) SetDefaults() {
 		}
 	}
 	s.Path = strings.Join(segments, "/")
+	if s.CORS != nil {
+		s.CORS.setDefaults()
+	}
 }
 
 // Validate implements Object.
@@ -103,6 +110,12 @@ func (r *Route) Validate() error {
 		c.fail("host", "%.260q is not a host name: give no scheme, port or wildcard", s.Host)
 	}
 	c.reference(s.Function)
+	if s.CORS != nil {
+		c.cors(s.CORS)
+	}
+	if s.BearerKey != "" {
+		c.secretRef("bearer_key", s.BearerKey)
+	}
 	return c.err()
 }
 

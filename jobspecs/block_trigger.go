@@ -20,8 +20,24 @@ func readRoute(b *block) api.Object {
 	}
 	b.text("host", &s.Host)
 	b.flag("async", &s.Async)
+	if b.text("bearer_key", (*string)(&s.BearerKey)) && s.BearerKey == "" {
+		b.fail("bearer_key", "is empty; leave it out for a route that anyone may call")
+	}
+	b.one("cors", func(b *block) { s.CORS = readCORS(b) })
 	s.Function = readTarget(b)
 	return route
+}
+
+func readCORS(b *block) *api.CORS {
+	s := &api.CORS{}
+	b.texts("origins", &s.Origins)
+	if b.texts("headers", &s.Headers) && len(s.Headers) == 0 {
+		b.fail("headers", "is empty; leave it out to allow any header")
+	}
+	b.texts("expose_headers", &s.ExposeHeaders)
+	b.flag("credentials", &s.Credentials)
+	b.duration("max_age", &s.MaxAge)
+	return s
 }
 
 // readTarget reads the function or split attribute of any trigger.

@@ -38,6 +38,9 @@ var (
 	errBacklogFull   = &failure{http.StatusTooManyRequests, "backlog_full", "Too many async calls are waiting."}
 	errNotStored     = &failure{http.StatusServiceUnavailable, "async_unavailable", "The store of async calls did not confirm this one."}
 
+	errUnauthorized = &failure{http.StatusUnauthorized, "unauthorized", "This route needs its bearer key in the Authorization header."}
+	errNoKey        = &failure{http.StatusServiceUnavailable, "key_unavailable", "The route's bearer key is missing or cannot be read, so nobody is let in."}
+
 	// errTryAgain never reaches a caller: the call has not touched the function, and starts over.
 	errTryAgain = &failure{}
 )

@@ -141,7 +141,7 @@ func (x *exchange) copyHeaders(to http.Header) {
 	to["Content-Type"] = nil // or net/http would guess one
 	for _, f := range r.fields {
 		switch earlier := to[f.name]; {
-		case !relayed(f.name), httpguts.HeaderValuesContainsToken(r.connection, f.name), r.chunked && f.name == "Content-Length":
+		case !relayed(f.name), x.overridden(f.name), httpguts.HeaderValuesContainsToken(r.connection, f.name), r.chunked && f.name == "Content-Length":
 		case earlier == nil, f.name == "Content-Length":
 			to[f.name] = single(f.value)
 		default:

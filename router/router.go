@@ -5,6 +5,7 @@ package router
 import (
 	"context"
 	"errors"
+	"log"
 	"net"
 	"net/http"
 	"slices"
@@ -40,6 +41,8 @@ type Config struct {
 	Logger    hclog.Logger
 	// Invocations is needed only by async routes.
 	Invocations Invocations
+	// Keys is needed only by routes with a bearer key, which let nobody in without it.
+	Keys Keys
 }
 
 // Router serves routes and direct calls. Any number may run at once.
@@ -48,6 +51,7 @@ type Router struct {
 	routes      *routeTable
 	resolver    *resolver
 	fleet       *fleet
+	held        *heldKeys
 	unsubscribe func()
 
 	// stopping ends upgraded connections, which have no end of their own.
@@ -71,6 +75,7 @@ func newRouter(config Config, packages func(namespace, name string) *api.Package
 		routes:   newRouteTable(routeShards),
 		resolver: newResolver(packages),
 		fleet:    newFleet(config),
+		held:     &heldKeys{keys: config.Keys, releases: map[api.Key]func(){}},
 	}
 	r.stopping, r.stop = context.WithCancel(context.Background())
 	return r
@@ -92,6 +97,7 @@ func (r *Router) apply(events []store.Event) {
 		case api.KindRoute:
 			before, _ := event.Old.(*api.Route)
 			after, _ := event.New.(*api.Route)
+			r.held.set(event.Key, after)
 			routes = append(routes, routeChange{before, after})
 		}
 	}
@@ -101,6 +107,7 @@ func (r *Router) apply(events []store.Event) {
 // Run follows the catalog and drops unused state, until ctx ends.
 func (r *Router) Run(ctx context.Context) error {
 	defer r.stop()
+	defer r.held.releaseAll()
 	defer r.unsubscribe()
 	group, running := errgroup.WithContext(ctx)
 	group.Go(func() error { return r.config.Catalog.WatchInstances(running, r.fleet.setCatalog) })
@@ -129,6 +136,7 @@ func (r *Router) Run(ctx context.Context) error {
 
 // Serve answers routes on l, and closes it. When ctx ends it finishes the calls
 // in flight, each within its function's timeouts, and then returns nil.
+// A TLS listener that offers "h2" gets HTTP/2.
 func (r *Router) Serve(ctx context.Context, l net.Listener) error {
 	// Until the routes are loaded, every answer would be a false 404.
 	if err := r.config.Mirror.WaitFor(ctx, 0); err != nil {
@@ -146,7 +154,8 @@ func (r *Router) serve(ctx context.Context, l net.Listener) error {
 		ReadHeaderTimeout: 30 * time.Second,
 		IdleTimeout:       2 * time.Minute,
 		MaxHeaderBytes:    maxHeadSize,
-		ErrorLog:          r.config.Logger.StandardLogger(&hclog.StandardLoggerOptions{ForceLevel: hclog.Warn}),
+		ErrorLog:          log.New(serverLog{r.config.Logger}, "", 0),
+		HTTP2:             http2Config(),
 	}
 	return front.Serve(ctx, server, l)
 }
@@ -155,16 +164,26 @@ func (r *Router) serve(ctx context.Context, l net.Listener) error {
 func (r *Router) serveRoute(w http.ResponseWriter, req *http.Request) {
 	c := newCall(r, w, req)
 	defer c.finish()
-	found := r.routes.match(req.Method, hostName(req.Host), matchPath(req.URL))
+	host, path := hostName(req.Host), matchPath(req.URL)
+	if isPreflight(req) && c.answerPreflight(host, path) {
+		return
+	}
+	found := r.routes.match(req.Method, host, path)
 	switch {
 	case found.route != nil:
 		c.route, c.params = found.route, found.params
+		c.allowOrigin(found.route)
+		if failed := c.authorize(); failed != nil {
+			c.fail(failed)
+			return
+		}
 		if found.route.spec.Async && asyncreply.Preferred(req.Header) {
 			c.store()
 			return
 		}
 		c.run(found.route.namespace, &found.route.spec.Function)
 	case found.allow != "":
+		c.allowOrigin(found.nearest)
 		w.Header().Set("Allow", found.allow)
 		c.fail(errMethod)
 	default:

@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"github.com/julienschmidt/httprouter"
+	"github.com/rs/cors"
 
 	"github.com/bivyfn/bivy/api"
 )
@@ -28,12 +29,13 @@ type route struct {
 	namespace, name string
 	spec            *api.RouteSpec
 	paramNames      []string
-	kinds           string // one for each segment
-	pattern         string // the path, with every parameter named alike
+	kinds           string     // one for each segment
+	pattern         string     // the path, with every parameter named alike
+	cors            *cors.Cors // or nil
 }
 
 func newRoute(r *api.Route) *route {
-	made := &route{namespace: r.Metadata.Namespace, name: r.Metadata.Name, spec: &r.Spec}
+	made := &route{namespace: r.Metadata.Namespace, name: r.Metadata.Name, spec: &r.Spec, cors: newCORS(&r.Spec)}
 	for segment := range strings.SplitSeq(strings.TrimPrefix(r.Spec.Path, "/"), "/") {
 		kind := literalSegment
 		if strings.HasPrefix(segment, ":") {
@@ -178,12 +180,15 @@ type match struct {
 	route  *route
 	params httprouter.Params // in the order of route.paramNames, escaped as by matchPath
 	allow  string
+	// nearest is the most specific route with CORS among those that take other methods.
+	nearest *route
 }
 
 func (t *routeTable) match(method, host, path string) match {
 	t.mu.RLock()
 	defer t.mu.RUnlock()
 	var allow []string
+	var nearest *route
 	for _, name := range [...]string{host, ""} {
 		for _, shape := range t.hosts[name] {
 			index, fits := t.shardOf(shape.kinds, path)
@@ -196,6 +201,9 @@ func (t *routeTable) match(method, host, path string) match {
 			}
 			for _, r := range routes {
 				allow = append(allow, r.spec.Methods...)
+				if nearest == nil && r.cors != nil {
+					nearest = r
+				}
 			}
 		}
 	}
@@ -203,7 +211,7 @@ func (t *routeTable) match(method, host, path string) match {
 		allow = append(allow, http.MethodHead)
 	}
 	slices.Sort(allow)
-	return match{allow: strings.Join(slices.Compact(allow), ", ")}
+	return match{allow: strings.Join(slices.Compact(allow), ", "), nearest: nearest}
 }
 
 func forMethod(routes []*route, method string) *route {

@@ -2,6 +2,7 @@ package command
 
 import (
 	"cmp"
+	"context"
 	"strings"
 
 	"github.com/bivyfn/bivy/api"
@@ -22,9 +23,34 @@ var routeNoun = noun[*api.Route]{
 		s.text("host", "The only `host` to serve. Default: any.", func(r R) *string { return &r.Spec.Host })
 		s.list("method", "An HTTP `method` to serve. Default: any.", byComma, func(r R) *[]string { return &r.Spec.Methods })
 		s.toggle("async", "Store a call that has the header Prefer: respond-async, and answer 202.", func(r R) *bool { return &r.Spec.Async })
+		s.text("bearer-key", "The Nomad variable, as `path#key`, that callers must send as a bearer token. \"\" clears it.",
+			func(r R) *string { return (*string)(&r.Spec.BearerKey) })
 		s.target(func(r R) *api.FunctionReference { return &r.Spec.Function })
-		return nil
+		return corsSettings(s)
 	},
+}
+
+func corsSettings(s *settings[*api.Route]) finisher[*api.Route] {
+	type R = *api.Route
+	cors := func(r R) *api.CORS {
+		r.Spec.CORS = cmp.Or(r.Spec.CORS, &api.CORS{})
+		return r.Spec.CORS
+	}
+	originsGiven := false
+	s.list("cors-origin", "An `origin` whose pages may call the route. With none, CORS is off.", byComma, func(r R) *[]string {
+		originsGiven = true
+		return &cors(r).Origins
+	})
+	s.list("cors-header", "A `header` that pages may send. Default: any.", byComma, func(r R) *[]string { return &cors(r).Headers })
+	s.list("cors-expose-header", "A `header` that pages may read.", byComma, func(r R) *[]string { return &cors(r).ExposeHeaders })
+	s.toggle("cors-credentials", "Let pages send cookies.", func(r R) *bool { return &cors(r).Credentials })
+	s.duration("cors-max-age", "The `duration` for which a browser keeps a preflight's answer.", func(r R) *api.Duration { return &cors(r).MaxAge })
+	return func(_ context.Context, _ *draft, r R) error {
+		if originsGiven && len(r.Spec.CORS.Origins) == 0 {
+			r.Spec.CORS = nil
+		}
+		return nil
+	}
 }
 
 func orAny(values ...string) string { return cmp.Or(strings.Join(values, ","), "<any>") }

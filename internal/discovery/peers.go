@@ -3,6 +3,7 @@ package discovery
 import (
 	"cmp"
 	"context"
+	"slices"
 	"strings"
 	"time"
 
@@ -17,11 +18,16 @@ const (
 	peerExpiry = time.Minute
 )
 
+// TLSTag marks a server's service whose port speaks TLS.
+const TLSTag = "scheme=https"
+
 // Peer is a healthy server that offers a service.
 type Peer struct {
 	// ID is the same for all of one process's services.
 	ID      string
 	Address string
+	// TLS says that the service has TLSTag.
+	TLS bool
 }
 
 // Announce keeps a service registered and healthy until ctx ends, and then withdraws it.
@@ -90,6 +96,7 @@ func (c *Catalog) peers(ctx context.Context, service string, waitIndex uint64) (
 		peers[i] = Peer{
 			ID:      strings.TrimPrefix(entry.Service.ID, service+"-"),
 			Address: joinAddress(cmp.Or(entry.Service.Address, entry.Node.Address), entry.Service.Port),
+			TLS:     slices.Contains(entry.Service.Tags, TLSTag),
 		}
 	}
 	return peers, meta.LastIndex, nil

@@ -81,7 +81,7 @@ func (c cluster) Routers(ctx context.Context) ([]string, error) {
 	peers, err := c.catalog.Peers(ctx, discovery.RouterService)
 	urls := make([]string, len(peers))
 	for i, peer := range peers {
-		urls[i] = "http://" + peer.Address
+		urls[i] = baseURL(peer.Address, peer.TLS)
 	}
 	return urls, err
 }

@@ -65,6 +65,8 @@ type APIConfig struct {
 type RouterConfig struct {
 	Address string   `hcl:"address,optional"`
 	Tags    []string `hcl:"tags,optional"`
+	// TLS is nil for plain HTTP.
+	TLS *TLSConfig `hcl:"tls,block"`
 }
 
 // RPCConfig is the rpc block: where other servers and allocations reach this server.

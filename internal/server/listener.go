@@ -2,6 +2,7 @@ package server
 
 import (
 	"context"
+	"crypto/tls"
 	"fmt"
 	"net"
 	"net/http"
@@ -22,6 +23,7 @@ const shutdownGrace = 5 * time.Second
 type listener struct {
 	net.Listener
 	address string
+	secure  bool
 }
 
 func (s *server) listen() (err error) {
@@ -33,6 +35,9 @@ func (s *server) listen() (err error) {
 	if s.config.has(roleRouter) {
 		if s.public, err = s.bind("the router", s.config.Router.Address); err != nil {
 			return err
+		}
+		if err = s.public.useTLS(s.config.Router.TLS, s.log); err != nil {
+			return fmt.Errorf("router.tls: %w", err)
 		}
 	}
 	s.rpc, err = s.bind("RPC", s.config.RPC.Address)
@@ -52,7 +57,20 @@ func (s *server) bind(purpose, address string) (*listener, error) {
 			return nil, fmt.Errorf("%s listens on every interface, so rpc.advertise must say how others reach this server", purpose)
 		}
 	}
-	return &listener{l, net.JoinHostPort(host, strconv.Itoa(bound.Port))}, nil
+	return &listener{Listener: l, address: net.JoinHostPort(host, strconv.Itoa(bound.Port))}, nil
+}
+
+// useTLS does nothing if files is nil.
+func (l *listener) useTLS(files *TLSConfig, log hclog.Logger) error {
+	if files == nil {
+		return nil
+	}
+	cert, err := loadCertificate(*files, log)
+	if err != nil {
+		return err
+	}
+	l.Listener, l.secure = tls.NewListener(l.Listener, cert.serverConfig()), true
+	return nil
 }
 
 func (s *server) closeListeners() {
@@ -67,7 +85,14 @@ func (l *listener) url() string {
 	if l == nil {
 		return ""
 	}
-	return "http://" + l.address
+	return baseURL(l.address, l.secure)
+}
+
+func baseURL(address string, secure bool) string {
+	if secure {
+		return "https://" + address
+	}
+	return "http://" + address
 }
 
 func (l *listener) serve(ctx context.Context, handler http.Handler, log hclog.Logger) error {
@@ -94,6 +119,9 @@ func (l *listener) serve(ctx context.Context, handler http.Handler, log hclog.Lo
 }
 
 func (s *server) announcer(service string, l *listener, tags []string) func(context.Context) error {
+	if l.secure {
+		tags = slices.Concat(tags, []string{discovery.TLSTag})
+	}
 	return func(ctx context.Context) error { return s.catalog.Announce(ctx, service, s.id, l.address, tags) }
 }
 

@@ -199,7 +199,7 @@ func (s *server) startRoles(l *layer) error {
 	// The API calls functions through a router of its own, public or not.
 	s.router = router.New(router.Config{
 		ID: s.id, Mirror: s.mirror, Catalog: s.catalog, Signer: s.signer, Scheduler: s.scheduler, Logger: s.log.Named(roleRouter),
-		Invocations: s.invocations,
+		Invocations: s.invocations, Keys: bearerKeys{s.secrets},
 	})
 	l.run(s.router.Run)
 	return s.startMonitoring(l)

@@ -34,6 +34,9 @@ func (c cluster) Admit(o api.Object) error {
 	case *api.Watch:
 		return c.config.Watches.Admit(o)
 	case *api.Route:
+		if err := (bearerKeys{c.secrets}).admit(o); err != nil {
+			return err
+		}
 		if o.Spec.Async {
 			return c.config.NATS.Require()
 		}
