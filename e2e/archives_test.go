@@ -153,7 +153,7 @@ func TestArchivesOnS3(t *testing.T) {
 	require.NoError(t, os.WriteFile(config, []byte(settings("1s")), 0o600))
 	c.Restart(t)
 	harness.Eventually(t, "an unreadable object holds collection off", func() error {
-		return holds(strings.Contains(c.Log(), "reading "+unreadable.Key), "the log does not say so")
+		return holds(strings.Contains(c.Log(), `cannot collect unused archives: error="the Consul key `+unreadable.Key), "the log does not say so")
 	})
 	require.True(t, inBucket(orphan))
 	_, err = c.Consul(t).KV().Delete(unreadable.Key, nil)
