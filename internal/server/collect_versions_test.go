@@ -1,0 +1,20 @@
+package server
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/bivyfn/bivy/api"
+)
+
+func TestEveryKeptVersionKeepsItsArchive(t *testing.T) {
+	f, want := &api.Function{Status: api.FunctionStatus{Live: 3, Previous: 2}}, map[string]bool{}
+	for i, code := range []string{"pinned", "previous", "live"} {
+		sum := api.LiteralArchive([]byte(code)).Checksum
+		f.Status.Versions, want[sum.Sum] = append(f.Status.Versions, api.FunctionVersion{Number: i + 1, Artifact: sum}), true
+	}
+	used := map[string]bool{}
+	markArchives(used, f)
+	require.Equal(t, want, used)
+}
