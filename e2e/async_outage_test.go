@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
@@ -72,8 +73,10 @@ func TestAsyncCallsOutlastTheBroker(t *testing.T) {
 	broker, dir := newAsyncBroker(t), t.TempDir()
 	c := harness.Start(t, "-config", harness.ConfigFile(t, `roles = ["api", "router", "scheduler", "builder"]`))
 	c.MustRun(t, "apply", harness.Project(t, files{
-		"main.bivy.hcl": "environment \"one\" {\n language = \"binary\"\n pool_size = 1\n}\n" + spec("gate", "one", "fn.sh", `timeout = "10m"`),
-		"fn.sh":         fmt.Sprintf("#!/bin/sh\ncd %q\necho run >>runs\nuntil [ -e open ]; do sleep 0.05; done\ntouch passed\nprintf done\n", dir),
+		"main.bivy.hcl": "environment \"one\" {\n language = \"binary\"\n pool_size = 1\n}\n" + spec("gate", "one", "fn.sh", `timeout = "10m"`) +
+			spec("broken", "one", "broken.sh", ""),
+		"broken.sh": "#!/bin/sh\nexit 1\n",
+		"fn.sh":     fmt.Sprintf("#!/bin/sh\ncd %q\necho run >>runs\nuntil [ -e open ]; do sleep 0.05; done\ntouch passed\nprintf done\n", dir),
 	}))
 	server := c.StartServer(t, "api,triggers", "-config", harness.ConfigFile(t, fmt.Sprintf("nats { url = %q }", broker.url)))
 	client, err := api.NewClient(api.Config{Address: server.APIAddr})
@@ -110,4 +113,26 @@ func TestAsyncCallsOutlastTheBroker(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, "run\n", string(runs), "work that ended during the outage is not done again")
 	awaitSuccess(invoke())
+
+	// With this retention, the note on a call's progress expires between its attempts.
+	server.Stop(t)
+	server = c.StartServer(t, "api,triggers", "-config", harness.ConfigFile(t,
+		fmt.Sprintf("nats { url = %q }\nasync {\n retention = \"1s\"\n max_retries = 2\n}", broker.url)))
+	client, err = api.NewClient(api.Config{Address: server.APIAddr})
+	require.NoError(t, err)
+	// A call that finds no instance would outlast the retention too.
+	harness.Eventually(t, "the broken function is loaded", func() error {
+		got, err := c.Send(http.MethodGet, "/broken", "", nil)
+		return holds(err == nil && got.Status == http.StatusInternalServerError, "%+v, %v", got, err)
+	})
+	doomed, err := client.InvokeAsync(t.Context(), api.Call{Function: "broken"})
+	require.NoError(t, err)
+	harness.Eventually(t, "a failing call runs out of retries", func() error {
+		call, err := client.Invocation(t.Context(), doomed)
+		return holds(err == nil && call.State == api.InvocationDead && call.Attempts == 3, "%+v, %v", call, err)
+	})
+	harness.Eventually(t, "a result expires", func() error {
+		_, err := client.Invocation(t.Context(), id)
+		return holds(api.HasCode(err, api.ErrorNotFound), "%v", err)
+	})
 }

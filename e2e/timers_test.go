@@ -35,6 +35,7 @@ environment %[1]q {
 function %[1]q {
   environment = %[1]q
   code        = "fn.js"
+  timeout     = "10m"
   env         = { CALLS = %[2]q }
 }
 %[3]s`, name, calls, more)}

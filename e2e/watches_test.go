@@ -3,10 +3,17 @@ package e2e
 import (
 	"encoding/json"
 	"fmt"
+	"io"
+	"log"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	consul "github.com/hashicorp/consul/api"
@@ -199,12 +206,39 @@ func TestWatchesCallAFunction(t *testing.T) {
 	_, err = c.Consul(t).Catalog().Deregister(&consul.CatalogDeregistration{Node: "watched-node"}, nil)
 	require.NoError(t, err)
 	assert.Equal(t, map[string]any{"ID": "one", "Service": "watched"}, r.await("w-health", "DELETED", "", nil).Body["Service"])
+
+	c.MustRun(t, "watch", "update", "-prefix", "moved/", "w-health")
+	r.put("moved/a", "x")
+	r.await("w-health", "ADDED", "Key", "moved/a")
+}
+
+// watchProxy stands between a server and an agent, and can cut them off.
+func watchProxy(t *testing.T, agent string) (address string, setDown func(bool)) {
+	target, err := url.Parse(agent)
+	require.NoError(t, err)
+	var down atomic.Bool
+	forward := httputil.NewSingleHostReverseProxy(target)
+	forward.ErrorLog = log.New(io.Discard, "", 0)
+	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if down.Load() {
+			panic(http.ErrAbortHandler)
+		}
+		forward.ServeHTTP(w, r)
+	}))
+	t.Cleanup(proxy.Close)
+	return proxy.URL, func(cut bool) {
+		if down.Store(cut); cut {
+			proxy.CloseClientConnections()
+		}
+	}
 }
 
 func TestWatchesResumeAndReportGaps(t *testing.T) {
 	const policy = "watches {\nallow_prefixes = [\"app/\"]\nmax_consul = 1\n}\n"
 	c := harness.Start(t, "-config", harness.ConfigFile(t, `roles = ["api", "router", "scheduler"]`+"\n"+policy))
-	allowing := []string{"-config", harness.ConfigFile(t, policy)}
+	nomadURL, setNomadDown := watchProxy(t, c.NomadAddr)
+	consulURL, setConsulDown := watchProxy(t, c.ConsulAddr)
+	allowing := []string{"-config", harness.ConfigFile(t, policy+fmt.Sprintf("nomad { address = %q }\nconsul { address = %q }", nomadURL, consulURL))}
 	server := c.StartServer(t, "triggers", allowing...)
 	r, project := newWatchRig(t, c, map[string]string{"jobs": `topic = "Job"` + "\n" + `filter = "ID matches \"^seen\""`, "keys": `prefix = "app/"`})
 	r.put("app/doomed", "x")
@@ -218,6 +252,22 @@ func TestWatchesResumeAndReportGaps(t *testing.T) {
 	}
 	requireRefusal(t, c.Run(t, "watch", "create", "-function", "watch-recorder", "-prefix", "app/more", "one-too-many"), "max_consul")
 	r.awaitStatus("one-too-many", api.TriggerFailing, "max_consul")
+
+	setNomadDown(true)
+	r.awaitStatus("jobs", api.TriggerFailing, "Nomad")
+	r.submit("default", "seen-in-outage", false)
+	setNomadDown(false)
+	r.await("jobs", "ADDED", "ID", "seen-in-outage")
+	r.awaitStatus("jobs", api.TriggerActive, "Nomad")
+
+	setConsulDown(true)
+	harness.Eventually(t, "the watch loses Consul", func() error {
+		return holds(strings.Contains(server.Log(), "watch=keys"), "it has logged nothing")
+	})
+	r.put("app/in-outage", "x")
+	setConsulDown(false)
+	r.await("keys", "ADDED", "Key", "app/in-outage")
+	r.awaitStatus("keys", api.TriggerActive, "")
 
 	server.Stop(t)
 	r.submit("default", "seen-late", false)

@@ -113,10 +113,10 @@ func (x *execution) printInvocation(c *api.Invocation) {
 		{"Attempts", strconv.Itoa(c.Attempts)}, {"Accepted", timestamp(c.Accepted)},
 	}
 	if !c.NextAttempt.IsZero() {
-		rows = append(rows, []string{"Next attempt", timestamp(c.NextAttempt)})
+		rows = append(rows, []string{"Next Attempt", timestamp(c.NextAttempt)})
 	}
 	if c.Error != "" {
-		rows = append(rows, []string{"Last error", c.Error})
+		rows = append(rows, []string{"Last Error", c.Error})
 	}
 	if c.Result == nil {
 		x.fields(rows)

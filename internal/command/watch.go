@@ -1,6 +1,8 @@
 package command
 
 import (
+	"cmp"
+	"context"
 	"strings"
 
 	"github.com/bivyfn/bivy/api"
@@ -18,12 +20,20 @@ var watchNoun = noun[*api.Watch]{
 	status: func(w *api.Watch) [][]string { return triggerFields(w) },
 	settings: func(s *settings[*api.Watch]) finisher[*api.Watch] {
 		type W = *api.Watch
-		s.text("source", "The `source`: "+strings.Join(api.WatchSources(), ", ")+". Default: what -topic, -prefix or -service implies.", func(w W) *string { return &w.Spec.Source })
-		s.text("topic", "The Nomad event `topic`: "+strings.Join(api.WatchTopics(), ", ")+".", func(w W) *string { return &w.Spec.Topic })
-		s.text("prefix", "The `prefix` of the Consul keys to watch.", func(w W) *string { return &w.Spec.Prefix })
-		s.text("service", "The `name` of the Consul service to watch.", func(w W) *string { return &w.Spec.Service })
+		// These four flags change together, so that an update can move a watch to another source.
+		var given api.WatchSpec
+		s.text("source", "The `source`: "+strings.Join(api.WatchSources(), ", ")+". Default: what -topic, -prefix or -service implies.", func(W) *string { return &given.Source })
+		s.text("topic", "The Nomad event `topic`: "+strings.Join(api.WatchTopics(), ", ")+".", func(W) *string { return &given.Topic })
+		s.text("prefix", "The `prefix` of the Consul keys to watch.", func(W) *string { return &given.Prefix })
+		s.text("service", "The `name` of the Consul service to watch.", func(W) *string { return &given.Service })
 		s.text("filter", "An `expression` that an object must match, as in Nomad's -filter.", func(w W) *string { return &w.Spec.Filter })
 		s.target(func(w W) *api.FunctionReference { return &w.Spec.Function })
-		return nil
+		return func(_ context.Context, _ *draft, w W) error {
+			if given.Subject() != "" {
+				w.Spec.Source, w.Spec.Topic, w.Spec.Prefix, w.Spec.Service = "", given.Topic, given.Prefix, given.Service
+			}
+			w.Spec.Source = cmp.Or(given.Source, w.Spec.Source)
+			return nil
+		}
 	},
 }

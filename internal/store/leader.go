@@ -56,17 +56,20 @@ func (s *Store) campaign(ctx context.Context, role, address string, log hclog.Lo
 	if err != nil {
 		return err
 	}
+	// The lock is kept until run returns, so that no successor repeats the work that it is finishing.
+	holding, release := context.WithCancel(context.WithoutCancel(ctx))
 	ctx, cancel := context.WithCancel(ctx)
 	var helpers sync.WaitGroup
 	defer func() {
 		cancel()
+		release()
 		helpers.Wait()
 		brief, done := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
 		defer done()
 		_, _ = s.consul.Session().Destroy(session, writeOptions(brief)) // it expires anyway
 	}()
 	helpers.Go(func() {
-		s.keepSession(ctx, session, &renewed)
+		s.keepSession(holding, session, &renewed)
 		cancel()
 	})
 

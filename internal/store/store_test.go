@@ -23,7 +23,10 @@ import (
 
 const patience = 90 * time.Second
 
-var client *consul.Client
+var (
+	client     *consul.Client
+	consulAddr string
+)
 
 func TestMain(m *testing.M) {
 	dir, err := os.MkdirTemp("", "bivy-store-")
@@ -34,7 +37,8 @@ func TestMain(m *testing.M) {
 	if err != nil {
 		log.Fatal(err)
 	}
-	if client, err = consul.NewClient(&consul.Config{Address: agent.Addr}); err != nil {
+	consulAddr = agent.Addr
+	if client, err = consul.NewClient(&consul.Config{Address: consulAddr}); err != nil {
 		log.Fatal(err)
 	}
 	code := m.Run()

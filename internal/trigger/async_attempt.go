@@ -11,15 +11,11 @@ import (
 	"github.com/bivyfn/bivy/internal/blocking"
 )
 
-const (
-	firstAsyncRetry   = time.Second
-	longestAsyncRetry = 5 * time.Minute
-	// refusalRest is spent in the call's place in its lane, so that a whole backlog does not spin.
-	refusalRest = 2 * time.Second
-)
+// refusalRest is spent in the call's place in its lane, so that a whole backlog does not spin.
+const refusalRest = 2 * time.Second
 
 // attend takes a call one step on. It returns when to come back, or zero if there is no need.
-func (d *dispatcher) attend(ctx context.Context, waiting waitingCall) (again time.Time) {
+func (d *dispatcher) attend(ctx context.Context, waiting waitingCall, tried *tally) (again time.Time) {
 	var call *storedCall
 	err := d.persist(ctx, func(ctx context.Context, all *shelves) (err error) {
 		if call, err = all.get(ctx, callShelf, waiting.namespace, waiting.function, waiting.id); call != nil {
@@ -28,11 +24,14 @@ func (d *dispatcher) attend(ctx context.Context, waiting waitingCall) (again tim
 		return err
 	})
 	if err == nil && call != nil && call.sequence == waiting.sequence && ctx.Err() == nil {
+		r := &call.record
+		r.Attempts, r.Failures = max(r.Attempts, tried.attempts), max(r.Failures, tried.failures)
 		again, err = d.step(ctx, call)
+		tried.attempts, tried.failures = r.Attempts, r.Failures
 	}
 	if err != nil {
 		d.log.Error("cannot go on with an async call yet", "id", waiting.id, "error", err)
-		return time.Now().Add(longestAsyncRetry)
+		return time.Now().Add(asyncPauses.longest)
 	}
 	return again
 }
@@ -101,11 +100,8 @@ func (r *callRecord) judge(answer *reply, config *AsyncConfig, now time.Time) {
 		r.Attempts--
 		hopeless = now.Sub(r.Queued) > config.retention()
 	} else {
-		delay = min(firstAsyncRetry<<min(r.Failures, 16), longestAsyncRetry)
 		r.Failures++
-		rejected := answer.reason() == "" && answer.status < http.StatusInternalServerError &&
-			answer.status != http.StatusRequestTimeout && answer.status != http.StatusTooManyRequests
-		hopeless = rejected || r.Failures > config.maxRetries()
+		delay, hopeless = asyncPauses.after(r.Failures), answer.rejected() || r.Failures > config.maxRetries()
 	}
 	if hopeless {
 		r.State, r.Finished = api.InvocationDead, now

@@ -23,6 +23,14 @@ type waitingCall struct {
 	sequence uint64
 }
 
+// tally is what the leader remembers of a call between attempts. The stored note on its
+// progress may expire or be pushed out meanwhile, which must not give it all its retries again.
+type tally struct {
+	attempts, failures int
+	// rest is set while the call waits for its next attempt.
+	rest *time.Timer
+}
+
 type laneName struct{ namespace, function string }
 
 // lane holds one function's calls, so that its backlog delays no other function.
@@ -40,13 +48,13 @@ type dispatcher struct {
 
 	lanesMu sync.Mutex
 	lanes   map[laneName]*lane
-	// known has every call that is ready, running or resting. A resting one has a timer.
-	known map[waitingCall]*time.Timer
+	// known has every call that is ready, running or resting.
+	known map[waitingCall]*tally
 }
 
 // Deliver makes stored calls until ctx ends, and then finishes those in flight. Only the leader may call it.
 func (v *Invocations) Deliver(ctx context.Context, caller Caller) {
-	d := &dispatcher{Invocations: v, caller: caller, lanes: map[laneName]*lane{}, known: map[waitingCall]*time.Timer{}}
+	d := &dispatcher{Invocations: v, caller: caller, lanes: map[laneName]*lane{}, known: map[waitingCall]*tally{}}
 	for reported := ""; ctx.Err() == nil; blocking.Sleep(ctx, 500*time.Millisecond) {
 		// The stream is made by the first call, so that an unused feature reserves no storage.
 		err := d.follow(ctx)
@@ -56,9 +64,9 @@ func (v *Invocations) Deliver(ctx context.Context, caller Caller) {
 		}
 	}
 	d.lanesMu.Lock()
-	for _, timer := range d.known {
-		if timer != nil {
-			timer.Stop()
+	for _, tried := range d.known {
+		if tried.rest != nil {
+			tried.rest.Stop()
 		}
 	}
 	d.lanesMu.Unlock()
@@ -111,6 +119,7 @@ func (d *dispatcher) add(ctx context.Context, call waitingCall) {
 	d.lanesMu.Lock()
 	defer d.lanesMu.Unlock()
 	if _, known := d.known[call]; !known && ctx.Err() == nil {
+		d.known[call] = &tally{}
 		d.makeReady(ctx, call)
 		d.metrics.pending.Inc()
 	}
@@ -122,7 +131,7 @@ func (d *dispatcher) makeReady(ctx context.Context, call waitingCall) {
 		d.lanes[call.laneName] = &lane{}
 	}
 	l := d.lanes[call.laneName]
-	d.known[call], l.ready = nil, append(l.ready, call)
+	d.known[call].rest, l.ready = nil, append(l.ready, call)
 	d.advance(ctx, call.laneName)
 }
 
@@ -132,7 +141,8 @@ func (d *dispatcher) advance(ctx context.Context, name laneName) {
 	for ; len(l.ready) > 0 && l.running < room && ctx.Err() == nil; l.running++ {
 		call := l.ready[0]
 		l.ready = l.ready[1:]
-		d.working.Go(func() { d.release(ctx, call, d.attend(ctx, call)) })
+		tried := d.known[call]
+		d.working.Go(func() { d.release(ctx, call, d.attend(ctx, call, tried)) })
 	}
 	if l.running == 0 && len(l.ready) == 0 {
 		delete(d.lanes, name)
@@ -147,7 +157,7 @@ func (d *dispatcher) release(ctx context.Context, call waitingCall, again time.T
 		delete(d.known, call)
 		d.metrics.pending.Dec()
 	} else {
-		d.known[call] = time.AfterFunc(time.Until(again), func() {
+		d.known[call].rest = time.AfterFunc(time.Until(again), func() {
 			d.lanesMu.Lock()
 			defer d.lanesMu.Unlock()
 			d.makeReady(ctx, call)

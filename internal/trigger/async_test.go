@@ -20,7 +20,7 @@ func TestAsyncRefusalsUseNoRetries(t *testing.T) {
 			r.Attempts++
 			reason := rapid.SampledFrom([]string{"", "timeout", "queue_full", "no_capacity", "not_ready"}).Draw(t, "reason")
 			if r.judge(&reply{status: http.StatusServiceUnavailable, header: http.Header{api.ErrorHeader: {reason}}}, config, now); !r.finished() {
-				require.WithinRange(t, r.NextAttempt, now, now.Add(longestAsyncRetry))
+				require.WithinRange(t, r.NextAttempt, now, now.Add(asyncPauses.longest))
 			}
 		}
 		require.Equal(t, api.InvocationDead, r.State)

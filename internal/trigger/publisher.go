@@ -83,15 +83,6 @@ func (p publisher) room(namespace string, ref api.FunctionReference) int {
 // reason is the router's own, such as "timeout", or "" for a function's whole answer.
 func (r *reply) reason() string { return r.header.Get(api.ErrorHeader) }
 
-// unreached reports whether the call certainly did not reach the function, and may later.
-func (r *reply) unreached() bool {
-	switch r.reason() {
-	case "queue_full", "no_capacity", "not_ready":
-		return true
-	}
-	return false
-}
-
 // err is nil for a whole answer with a status below 400.
 func (r *reply) err() error {
 	switch {

@@ -75,6 +75,10 @@ func (m *manager) forgetQueue(ctx context.Context, uid string) error {
 }
 
 func (m *manager) unsubscribe(ctx context.Context, uid string, cursor queueCursor) error {
+	// A broker that the operator has retired must not keep a queue from moving to another.
+	if m.NATS.Admit(&api.Queue{Spec: api.QueueSpec{Type: cursor.Type}}) != nil {
+		return nil
+	}
 	conn, err := m.NATS.dialBroker(cursor.Type, uid)
 	if err != nil {
 		return err

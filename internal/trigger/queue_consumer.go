@@ -10,9 +10,6 @@ import (
 	"github.com/bivyfn/bivy/internal/trigger/broker"
 )
 
-// queueGrace is how long running calls may go on when a queue is changed or its server stops.
-const queueGrace = 5 * time.Second
-
 // queueHost makes a queue's calls and keeps its status.
 type queueHost interface {
 	deliver(context.Context, message) reply
@@ -50,7 +47,7 @@ type queueConsumer struct {
 // run returns when ctx has ended, and all calls too.
 func (c *queueConsumer) run(ctx context.Context) {
 	c.held, c.finished = map[broker.ID]broker.Message{}, map[broker.ID]bool{}
-	work, abort := context.WithCancel(context.WithoutCancel(ctx))
+	work, abort := withGrace(ctx)
 	defer abort()
 	for retry := blocking.NewBackoff(); ctx.Err() == nil; blocking.Sleep(ctx, retry.NextBackOff()) {
 		conn, err := c.dial()
@@ -61,7 +58,7 @@ func (c *queueConsumer) run(ctx context.Context) {
 		began := time.Now()
 		err = c.consume(ctx, work, conn)
 		if ctx.Err() != nil {
-			c.drain(abort)
+			c.drain()
 		} else if err != nil {
 			c.host.setFailing(err)
 		}
@@ -70,7 +67,7 @@ func (c *queueConsumer) run(ctx context.Context) {
 			retry.Reset()
 		}
 	}
-	c.drain(abort)
+	c.drain()
 }
 
 // consume returns nil when the subscription needs other limits.
@@ -89,7 +86,7 @@ func (c *queueConsumer) consume(ctx, work context.Context, conn broker.Conn) err
 	}
 	err := conn.Subscribe(ctx, broker.Subscription{
 		Topic: spec.Topic, Window: limits.window,
-		Longest: time.Duration(*spec.MaxRetries+1) * (limits.call + maxQueueDelay),
+		Longest: time.Duration(*spec.MaxRetries+1) * (limits.call + eventPauses.longest),
 		Handle:  func(m broker.Message) { c.receive(ctx, work, m) },
 	})
 	if err != nil {
@@ -170,12 +167,11 @@ func (c *queueConsumer) connection() broker.Conn {
 	return c.conn
 }
 
-// drain gives running calls their grace, and hands back all that is left.
-func (c *queueConsumer) drain(abort func()) {
+// drain waits for running calls, and hands back all that is left.
+func (c *queueConsumer) drain() {
 	c.mu.Lock()
 	c.stopping = true
 	c.mu.Unlock()
-	defer time.AfterFunc(queueGrace, abort).Stop()
 	c.workers.Wait()
 	c.mu.Lock()
 	defer c.mu.Unlock()

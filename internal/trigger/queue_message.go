@@ -13,12 +13,8 @@ import (
 	"github.com/bivyfn/bivy/internal/trigger/broker"
 )
 
-const (
-	firstQueueDelay = 500 * time.Millisecond
-	maxQueueDelay   = 30 * time.Second
-	// maxFailureBody is how much of a failed call's answer goes to the error topic.
-	maxFailureBody = 4096
-)
+// maxFailureBody is how much of a failed call's answer goes to the error topic.
+const maxFailureBody = 4096
 
 // queueFailure is what the error topic gets. docs/queues.md describes it.
 type queueFailure struct {
@@ -34,11 +30,6 @@ type queueFailure struct {
 	Message        *string   `json:"message,omitempty"`
 	MessageBase64  []byte    `json:"message_base64,omitempty"`
 	MessageOmitted bool      `json:"message_omitted,omitempty"`
-}
-
-// queueDelay is the wait after a failed attempt, counted from 1.
-func queueDelay(attempt int) time.Duration {
-	return min(firstQueueDelay<<min(attempt-1, 16), maxQueueDelay)
 }
 
 // process sees a message through. Once ctx ends it starts no new call, and once
@@ -67,7 +58,7 @@ func (c *queueConsumer) process(ctx, work context.Context, m broker.Message) {
 			return
 		}
 		// A broker that takes the message back counts the attempts, through any restart.
-		if delay := queueDelay(attempt); c.handBack(m.ID, delay) || !blocking.Sleep(ctx, delay) {
+		if delay := eventPauses.after(attempt); c.handBack(m.ID, delay) || !blocking.Sleep(ctx, delay) {
 			return
 		}
 	}

@@ -50,7 +50,7 @@ var queueConformance = map[string]func(*queueRig){
 		sent := time.Now()
 		r.send("bad", "flaky")
 		got := r.parseFailure(failed())
-		require.Greater(r, got.Time.Sub(sent), queueDelay(2))
+		require.Greater(r, got.Time.Sub(sent), eventPauses.after(2))
 		require.Equal(r, queueFailure{
 			Namespace: "default", Queue: "orders", Topic: "in", Sequence: 1, Time: got.Time, Attempts: 3,
 			Error: `the function answered 400: "re bad"`, Status: 400, Response: "re bad", Message: new("bad"),
@@ -188,4 +188,10 @@ func TestQueueUsesExistingStreamsAndStoresAnswersBeforeAcknowledging(t *testing.
 	require.EqualValues(t, 1, stored(out))
 	require.Equal(t, 1, r.count("in"))
 	require.Zero(t, r.count("other"))
+}
+
+func TestQueueLeavesARetiredBroker(t *testing.T) {
+	r := newQueueRig(t, api.QueueJetStream)
+	m := &manager{Config: Config{NATS: &NATSConfig{URL: r.server.URL}}}
+	require.NoError(t, m.unsubscribe(t.Context(), "uid", queueCursor{api.QueueNATSStreaming, "in"}))
 }

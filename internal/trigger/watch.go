@@ -19,11 +19,8 @@ const (
 )
 
 const (
-	// An event holds up those behind it, so one that the function fails on gets fewer attempts than one that cannot reach it.
-	watchAttempts          = 5
-	watchAttemptsUnreached = 10
-	watchFirstPause        = 500 * time.Millisecond
-	watchLongestPause      = 30 * time.Second
+	// watchAttempts is small, since an event holds up those behind it.
+	watchAttempts = 5
 
 	watchSaveInterval = time.Second
 	watchSaveTimeout  = 5 * time.Second
@@ -119,9 +116,10 @@ func (w *watcher) wants(e watchEvent) bool {
 
 // send returns once the function has taken the event, or it is given up. It fails only if ctx ends first.
 func (w *watcher) send(ctx context.Context, e watchEvent) error {
-	failures := 0
-	for attempt, pause := 1, watchFirstPause; ; attempt, pause = attempt+1, min(2*pause, watchLongestPause) {
-		answer := w.deliver(ctx, message{body: e.body, header: http.Header{
+	work, done := withGrace(ctx)
+	defer done()
+	for attempt, waiting := 1, blocking.NewBackoff(); ctx.Err() == nil; {
+		answer := w.deliver(work, message{body: e.body, header: http.Header{
 			"Content-Type":             {"application/json"},
 			"X-Kubernetes-Event-Type":  {e.change},
 			"X-Kubernetes-Object-Type": {e.objectType},
@@ -129,20 +127,19 @@ func (w *watcher) send(ctx context.Context, e watchEvent) error {
 			"X-Fission-Watch-Index":    {strconv.FormatUint(e.index, 10)},
 			"X-Fission-Watch-Attempt":  {strconv.Itoa(attempt)},
 		}})
-		if ctx.Err() != nil || answer.err() == nil {
-			return ctx.Err()
-		}
-		if !answer.unreached() {
-			failures++
-		}
-		final := answer.status >= http.StatusBadRequest && answer.status < http.StatusInternalServerError &&
-			answer.status != http.StatusRequestTimeout && answer.status != http.StatusTooManyRequests
-		if final || failures == watchAttempts || attempt == watchAttemptsUnreached {
+		switch {
+		case answer.err() == nil && work.Err() == nil:
+			return nil
+		case ctx.Err() != nil: // the stop may be what made it fail
+		case answer.unreached():
+			blocking.Sleep(ctx, waiting.NextBackOff())
+		case answer.rejected() || attempt == watchAttempts:
 			w.report(fmt.Errorf("gave up on %s %s %q at attempt %d: %w", e.change, e.objectType, e.name, attempt, answer.err()))
 			return nil
-		}
-		if !blocking.Sleep(ctx, pause) {
-			return ctx.Err()
+		default:
+			blocking.Sleep(ctx, eventPauses.after(attempt))
+			attempt++
 		}
 	}
+	return ctx.Err()
 }
