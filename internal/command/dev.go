@@ -159,7 +159,7 @@ func (x *execution) suggestCall(ctx context.Context, routerURL string) {
 		return
 	}
 	for _, route := range page.Items {
-		if s := route.Spec; s.Host == "" && len(s.Methods) == 0 && !strings.ContainsAny(s.Path, ":* '\"$&;()<>|\\`!") {
+		if s := route.Spec; s.Host == "" && s.BearerKey == "" && len(s.Methods) == 0 && !strings.ContainsAny(s.Path, ":* '\"$&;()<>|\\`!") {
 			x.printf("\nTry it:\n  curl %s%s", routerURL, s.Path)
 			return
 		}
