@@ -2,7 +2,7 @@ version: "2"
 
 run:
   allow-parallel-runners: true
-  build-tags: [bench]
+  build-tags: [bench, cluster]
 
 linters:
   default: standard

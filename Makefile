@@ -6,7 +6,7 @@ export RAPID_NOFAILFILE = true
 # Set in each recipe, because make looks a command up in the PATH that it started with.
 WITH_TOOLS = PATH="$(TOOLS)/bin:$$PATH"
 
-.PHONY: build dev tools test-tools bench-tools lint-tools test test-packages test-e2e bench lint clean
+.PHONY: build dev tools test-tools cluster-tools bench-tools lint-tools test test-packages test-e2e test-cluster bench lint clean
 
 build:
 	CGO_ENABLED=0 go build -o bin/bivy ./cmd/bivy
@@ -19,6 +19,9 @@ tools:
 
 test-tools: tools
 	@tools/install.sh test
+
+cluster-tools: test-tools
+	@tools/install.sh cluster
 
 bench-tools: test-tools
 	@tools/install.sh bench
@@ -36,6 +39,11 @@ test-packages: test-tools
 # Go's test cache cannot see that these depend on the binary that they build.
 test-e2e: test-tools
 	$(WITH_TOOLS) go test -race -p 1 -count=1 -timeout 30m ./e2e/...
+
+# Needs root on Linux. RUN is a regular expression that picks tests by name.
+RUN ?= .
+test-cluster: cluster-tools
+	$(WITH_TOOLS) go test -tags cluster -v -count=1 -timeout 30m -run '$(value RUN)' ./e2e/cluster
 
 # BENCH is a regular expression that picks benchmarks by name.
 BENCH ?= .

@@ -1,9 +1,10 @@
 #!/usr/bin/env bash
 # Fills $TOOLS/bin (default .tools/bin). What is already there is kept.
-#   install.sh        Nomad, Consul, and a python3 that has Flask
-#   install.sh test   SeaweedFS, the S3 server that tests use
-#   install.sh lint   the linters
-#   install.sh bench  wrk, and the servers that benchmarks compare with
+#   install.sh          Nomad, Consul, and a python3 that has Flask
+#   install.sh test     SeaweedFS, the S3 server that tests use
+#   install.sh cluster  a Docker engine and iproute2, for the cluster tests
+#   install.sh lint     the linters
+#   install.sh bench    wrk, and the servers that benchmarks compare with
 set -euo pipefail
 
 root=$(cd "$(dirname "$0")/.." && pwd)
@@ -157,6 +158,50 @@ install_gunicorn() {
   chmod +x "$bin/gunicorn"
 }
 
+# from_debian FOLDER PACKAGE... unpacks packages with lists of its own, so the system's stay as they are.
+from_debian() {
+  local prefix=$1 work=$tools/apt package
+  shift
+  command -v apt-get >/dev/null || return 1
+  say "unpacking $* from the system's package archive"
+  rm -rf "$prefix" "$work"
+  mkdir -p "$prefix" "$work/lists/partial"
+  local apt=(apt-get -qq -o "Dir::State::Lists=$work/lists" -o "Dir::Cache=$work" -o Acquire::Retries=3 -o "APT::Sandbox::User=$(id -un)")
+  # One source that is out of reach fails the update, though the others may have all that is needed.
+  "${apt[@]}" update >&2 || say "some package lists could not be fetched"
+  (cd "$work" && "${apt[@]}" download "$@" >&2) || return 1
+  for package in "$work"/*.deb; do dpkg -x "$package" "$prefix" || return 1; done
+  rm -rf "$work"
+}
+
+# debian_program NAME PREFIX makes an unpacked program find its helpers and libraries.
+debian_program() {
+  local path=$2/usr/sbin:$2/usr/bin:$2/sbin:$2/bin libraries found
+  libraries=$2/usr/lib/$(uname -m)-linux-gnu:$2/lib/$(uname -m)-linux-gnu
+  found=$(PATH=$path type -P "$1") || return 1
+  rm -f "$bin/$1"
+  # shellcheck disable=SC2016 # the wrapper expands these
+  printf '#!/usr/bin/env bash\nPATH=%q:$PATH LD_LIBRARY_PATH=%q exec %q "$@"\n' "$path" "$libraries" "$found" >"$bin/$1"
+  chmod +x "$bin/$1"
+}
+
+install_docker() {
+  missing dockerd || missing containerd || return 0
+  if command -v runc >/dev/null && from_path containerd && from_path dockerd; then return; fi
+  local prefix=$tools/debian/docker
+  { from_debian "$prefix" docker.io containerd runc libdevmapper1.02.1 libseccomp2 &&
+    debian_program containerd "$prefix" && debian_program dockerd "$prefix"; } ||
+    fail "could not get a Docker engine: put dockerd, containerd and runc on the PATH, and run this again"
+}
+
+install_ip() {
+  missing ip || return 0
+  local prefix=$tools/debian/iproute2
+  PATH=$PATH:/usr/sbin:/sbin from_path ip ||
+    { from_debian "$prefix" iproute2 libbpf1 libelf1 libmnl0 libbsd0 libcap2 && debian_program ip "$prefix"; } ||
+    fail "could not get ip: install iproute2 and run this again"
+}
+
 case ${1:-} in
 '')
   # conda-forge has only this old Consul, for which HashiCorp made no Apple silicon release.
@@ -170,6 +215,10 @@ test)
       fail "could not get SeaweedFS: install micromamba, or put weed on the PATH, and run this again"
   fi
   ;;
+cluster)
+  install_ip
+  install_docker
+  ;;
 lint) install_linters ;;
 bench)
   install_program wrk wrk
@@ -177,5 +226,5 @@ bench)
   install_program traefik traefik=3
   install_gunicorn
   ;;
-*) fail "usage: $0 [test|lint|bench]" ;;
+*) fail "usage: $0 [test|cluster|lint|bench]" ;;
 esac
