@@ -173,8 +173,6 @@ func (c *Config) Validate() error {
 		_, _, err := net.SplitHostPort(l[1])
 		check(err == nil, "%s.address: %q is not a host:port", l[0], l[1])
 	}
-	check(!c.has(roleAPI) || isLoopback(c.API.Address) || c.API.AllowUnauthenticated,
-		"api.address: anyone who reaches %q could run code in the cluster; use a loopback address, or set api.allow_unauthenticated", c.API.Address)
 	check(slices.Contains([]string{"docker", "exec", "raw_exec"}, c.Workers.Driver), "workers.driver: %q is not docker, exec or raw_exec", c.Workers.Driver)
 	check(c.Builds.Concurrency >= 1, "builds.concurrency: must be 1 or more, not %d", c.Builds.Concurrency)
 	check(c.Builds.Memory >= 64, "builds.memory: must be 64 MiB or more, not %d", c.Builds.Memory)

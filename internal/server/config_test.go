@@ -31,8 +31,8 @@ func TestMistakesAreReportedTogether(t *testing.T) {
 	require.ErrorContains(t, err, "server.hcl:2")
 
 	c := DefaultConfig()
-	c.Roles, c.API.Address = []string{"api", "rooter"}, "0.0.0.0:4680"
-	for _, cause := range []string{"rooter", "data_dir", "allow_unauthenticated"} {
+	c.Roles, c.API.Address = []string{"api", "rooter"}, "4680"
+	for _, cause := range []string{"rooter", "data_dir", "api.address"} {
 		require.ErrorContains(t, c.Validate(), cause)
 	}
 }

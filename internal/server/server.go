@@ -89,6 +89,9 @@ func (s *server) connect(ctx context.Context, private bool) (err error) {
 	if s.nomad, s.consul, err = agentClients(s.config); err != nil {
 		return err
 	}
+	if err := s.checkExposure(ctx); err != nil {
+		return err
+	}
 	s.secrets = secrets.New(s.nomad, s.log.Named("secrets"))
 	s.store = store.New(s.consul)
 	s.mirror = store.NewMirror(s.store, s.log.Named("store"))
