@@ -3,6 +3,7 @@
 package site
 
 import (
+	"fmt"
 	"testing"
 	"time"
 
@@ -74,7 +75,7 @@ func (n *Node) Heal(t testing.TB) {
 	require.NoError(t, n.awaitNomad())
 }
 
-// AwaitLost waits until Nomad has given up a node that was killed or cut off, which takes 15 to 25 s.
+// AwaitLost waits until Nomad has given up a killed or cut off node and its allocations, which takes 15 to 25 s.
 func (n *Node) AwaitLost(t testing.TB) {
 	t.Helper()
 	require.NoError(t, await("Nomad to lose "+n.Name, nil, func() error {
@@ -82,6 +83,15 @@ func (n *Node) AwaitLost(t testing.TB) {
 		if err != nil {
 			return err
 		}
-		return unless(node.Status == nomad.NodeStatusDown || node.Status == nomad.NodeStatusDisconnected, "it is %s", node.Status)
+		if node.Status != nomad.NodeStatusDown && node.Status != nomad.NodeStatusDisconnected {
+			return fmt.Errorf("it is %s", node.Status)
+		}
+		allocations, _, err := n.site.Nomad.Nodes().Allocations(n.ID, nil)
+		for _, a := range allocations {
+			if !a.ClientTerminalStatus() && !a.ServerTerminalStatus() && a.ClientStatus != nomad.AllocClientStatusUnknown {
+				return fmt.Errorf("%s is %s", a.Name, a.ClientStatus)
+			}
+		}
+		return err
 	}))
 }

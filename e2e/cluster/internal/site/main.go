@@ -21,6 +21,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/bivyfn/bivy/e2e/internal/harness"
 )
@@ -89,7 +90,23 @@ func runIsolated() (err error) {
 	}
 	// Linux sends the parent-death signal when the starting thread ends, so keep that thread.
 	runtime.LockOSThread()
-	return cmd.Run()
+	if err := cmd.Start(); err != nil {
+		return err
+	}
+	// Process 1 cannot finish exiting while a task is frozen, so clear the cgroups before waiting for it.
+	for isRunning(cmd.Process.Pid) {
+		time.Sleep(200 * time.Millisecond)
+	}
+	if err := group.remove(); err != nil {
+		return err
+	}
+	return cmd.Wait()
+}
+
+// isRunning is false from the moment that a process begins to exit, when it gives up its namespaces.
+func isRunning(pid int) bool {
+	_, err := os.Readlink(fmt.Sprintf("/proc/%d/ns/net", pid))
+	return !errors.Is(err, os.ErrNotExist) && !errors.Is(err, syscall.ESRCH)
 }
 
 // isolatedEnvironment drops the settings that would lead a client to any other cluster or proxy.

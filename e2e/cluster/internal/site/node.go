@@ -96,8 +96,9 @@ func (n *Node) launch(name string, argv ...string) (*Process, error) {
 func (n *Node) running() bool   { return n.init != nil && !n.init.Exited() }
 func (n *Node) reachable() bool { return n.running() && !n.cut }
 
+// boot starts Nomad last, so that it finds Consul and Docker at its first look.
 func (n *Node) boot() error {
-	for _, step := range []func() error{n.makeClients, n.resetNomadState, n.startInit, n.plugIn, n.startConsul, n.startDocker, n.startNomad, n.awaitConsul, n.awaitNomad} {
+	for _, step := range []func() error{n.makeClients, n.resetNomadState, n.startInit, n.plugIn, n.startConsul, n.startDocker, n.awaitConsul, n.startNomad, n.awaitNomad} {
 		if err := step(); err != nil {
 			return fmt.Errorf("starting %s: %w", n.Name, err)
 		}
