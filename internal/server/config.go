@@ -51,6 +51,9 @@ type Config struct {
 	Watches   *trigger.WatchesConfig `hcl:"watches,block"`
 	Workflows *WorkflowsConfig       `hcl:"workflows,block"`
 	AccessLog *AccessLogConfig       `hcl:"access_log,block"`
+
+	// ShutdownDelay is how long a server goes on answering after it has turned unready.
+	ShutdownDelay string `hcl:"shutdown_delay,optional"`
 }
 
 // APIConfig is the api block.
@@ -183,7 +186,8 @@ func (c *Config) Validate() error {
 	_, err := apiserver.ParseFetchPolicy(c.Archives.AllowFetch)
 	check(err == nil, "archives.allow_fetch: %v", err)
 	mistakes = append(mistakes, c.Archives.validate(), c.NATS.Validate(), c.Async.Validate(), c.Watches.Validate(), c.Workflows.validate())
-	return errors.Join(mistakes...)
+	_, err = c.shutdownDelay()
+	return errors.Join(append(mistakes, err)...)
 }
 
 func isLoopback(address string) bool {

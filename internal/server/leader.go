@@ -3,13 +3,18 @@ package server
 import (
 	"context"
 	"net/http"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/bivyfn/bivy/api"
 	"github.com/bivyfn/bivy/internal/blocking"
+	"github.com/bivyfn/bivy/internal/discovery"
 	"github.com/bivyfn/bivy/internal/store"
 )
+
+// successorPatience is how long a server that has resigned leaves the lock to others.
+const successorPatience = 3 * time.Second
 
 // leader reaches whichever process leads a role: this one directly, or another by RPC.
 type leader[Role any] struct {
@@ -45,16 +50,40 @@ func followLeader[Role any](s *server, l *layer, role string) *leader[Role] {
 }
 
 // campaign stands for election. For each term won, start makes the role and the function that runs it.
-func (link *leader[Role]) campaign(l *layer, start func(store.Term) (*Role, func(context.Context) error)) {
+//
+// When duties stops, the role goes to another server. If none takes it, this
+// one leads until l stops, since the calls that it is finishing may need it.
+func (link *leader[Role]) campaign(l, duties *layer, start func(store.Term) (*Role, func(context.Context) error)) {
 	s := link.server
-	l.run(func(ctx context.Context) error {
+	lead := func(ctx context.Context) error {
 		return s.store.Lead(ctx, link.role, s.rpc.address, s.log.Named(link.role), func(ctx context.Context, term store.Term) error {
 			role, run := start(term)
 			link.setLocal(ctx, role)
 			defer link.setLocal(ctx, nil)
 			return run(ctx)
 		})
+	}
+	standing, resign := context.WithCancel(l.ctx)
+	l.run(func(ctx context.Context) error {
+		defer resign()
+		if err := lead(standing); err != nil || !blocking.Sleep(ctx, successorPatience) {
+			return err
+		}
+		return lead(ctx)
 	})
+	l.run(func(ctx context.Context) error {
+		<-duties.ctx.Done()
+		if s.hasPeers(ctx) {
+			resign()
+		}
+		return nil
+	})
+}
+
+// hasPeers is false if Consul cannot tell, as no successor could be elected then.
+func (s *server) hasPeers(ctx context.Context) bool {
+	peers, _ := s.catalog.Peers(ctx, discovery.ServerService)
+	return slices.ContainsFunc(peers, func(p discovery.Peer) bool { return p.ID != s.id })
 }
 
 func (link *leader[Role]) setLocal(term context.Context, role *Role) {

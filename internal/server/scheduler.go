@@ -22,12 +22,12 @@ const (
 // schedulerLink is the leading scheduler, as the other roles see it.
 type schedulerLink struct{ *leader[scheduler.Scheduler] }
 
-func (s *server) startScheduler(l *layer, platform jobspecs.Platform) {
+func (s *server) startScheduler(l, duties *layer, platform jobspecs.Platform) {
 	s.scheduler = schedulerLink{followLeader[scheduler.Scheduler](s, l, roleScheduler)}
 	if !s.config.has(roleScheduler) {
 		return
 	}
-	s.scheduler.campaign(l, func(term store.Term) (*scheduler.Scheduler, func(context.Context) error) {
+	s.scheduler.campaign(l, duties, func(term store.Term) (*scheduler.Scheduler, func(context.Context) error) {
 		role := scheduler.New(scheduler.Config{
 			Store: s.store, Mirror: s.mirror, Catalog: s.catalog, Nomad: s.nomad, Signer: s.signer,
 			Platform: platform, Archives: archiveSource{s}, Secrets: s.secrets, Logger: s.log.Named(roleScheduler),

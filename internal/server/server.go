@@ -47,6 +47,7 @@ type server struct {
 	log     hclog.Logger
 	id      string
 	metrics *prometheus.Registry
+	stage   atomic.Int32
 
 	nomad    *nomad.Client
 	consul   *consul.Client
@@ -76,10 +77,7 @@ func Run(ctx context.Context, config *Config, options Options) error {
 	if err := s.listen(); err != nil {
 		return err
 	}
-	if err := s.connect(ctx, options.Private); err != nil || ctx.Err() != nil {
-		return err
-	}
-	return s.run(ctx, options.Ready)
+	return s.run(ctx, options)
 }
 
 func (s *server) connect(ctx context.Context, private bool) (err error) {
@@ -149,22 +147,27 @@ func agentClients(c *Config) (*nomad.Client, *consul.Client, error) {
 
 // run starts the server in layers, and stops them from the top, so that calls
 // in flight keep all that they need.
-func (s *server) run(ctx context.Context, ready func(apiURL, routerURL string)) error {
+func (s *server) run(ctx context.Context, options Options) error {
 	life := newLifecycle(ctx)
-	base := life.layer()
+	base, front, duties, signs := life.layer(), life.layer(), life.layer(), life.layer()
+	openRPC := s.serveProbes(base)
+	s.giveNotice(signs)
+	if err := s.connect(life.ctx, options.Private); err != nil || life.ctx.Err() != nil {
+		life.fail(err)
+		return life.wait()
+	}
 	base.run(s.mirror.Run)
 	base.run(s.secrets.Run)
 	if err := s.mirror.WaitFor(life.ctx, 0); err != nil {
 		return life.wait()
 	}
-	if err := s.startRoles(base); err != nil {
+	if err := s.startRoles(base, duties); err != nil {
 		life.fail(err)
 		return life.wait()
 	}
-	base.run(func(ctx context.Context) error { return s.rpc.serve(ctx, s.rpcHandler(), s.log) })
+	openRPC(s.rpcHandler())
 	base.run(s.announcer(discovery.ServerService, s.rpc, nil))
 
-	front, signs := life.layer(), life.layer()
 	if s.config.has(roleRouter) {
 		front.run(func(ctx context.Context) error { return s.router.Serve(ctx, s.public) })
 		signs.run(s.announcer(discovery.RouterService, s.public, s.config.Router.Tags))
@@ -177,25 +180,26 @@ func (s *server) run(ctx context.Context, ready func(apiURL, routerURL string)) 
 		front.run(s.serveAPI)
 		signs.run(s.announcer(discovery.APIService, s.api, nil))
 	}
-	if s.awaitAnnounced(life.ctx) {
+	if s.awaitAnnounced(life.ctx) && s.stage.CompareAndSwap(starting, serving) {
 		s.log.Info("ready", "roles", s.config.Roles, "api", s.api.url(), "router", s.public.url())
-		if ready != nil {
-			ready(s.api.url(), s.public.url())
+		if options.Ready != nil {
+			options.Ready(s.api.url(), s.public.url())
 		}
 	}
 	return life.wait()
 }
 
-func (s *server) startRoles(l *layer) error {
+// startRoles puts in duties what another server should take over before this one finishes its calls.
+func (s *server) startRoles(l, duties *layer) error {
 	platform, err := s.platform()
 	if err != nil {
 		return err
 	}
-	s.startScheduler(l, platform)
-	if err := s.startBuilder(l, platform); err != nil {
+	s.startScheduler(l, duties, platform)
+	if err := s.startBuilder(duties, platform); err != nil {
 		return err
 	}
-	if err := s.startCollector(l); err != nil {
+	if err := s.startCollector(duties); err != nil {
 		return err
 	}
 	s.openInvocations(l)
@@ -228,10 +232,10 @@ func (s *server) serveAPI(ctx context.Context) error {
 		return err
 	}
 	log := s.log.Named(roleAPI)
-	return s.api.serve(ctx, apiserver.New(apiserver.Config{
+	return s.api.serve(ctx, s.withProbes(apiserver.New(apiserver.Config{
 		Store: s.store, Mirror: s.mirror, Archives: s.archives, Scheduler: s.scheduler, Caller: s.router, Cluster: newCluster(s),
 		Metrics: s.metricsHandler(), Workflows: s.workflows(), Invocations: s.invocations,
 		Life:    ctx,
 		TempDir: temp, AllowedHosts: s.config.API.AllowedHosts, FetchAllow: allow, Logger: log,
-	}), log)
+	})), log)
 }
