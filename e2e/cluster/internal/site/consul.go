@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	consul "github.com/hashicorp/consul/api"
@@ -130,6 +131,26 @@ func (s *Site) startConsulServer() error {
 		return err
 	}
 	return s.createConsulToken(s.agentToken, agentRules)
+}
+
+// startConsul starts the agent again after one known crash, and no other: as a Consul 1.7 client
+// with ACLs starts, monitorACLMode can read the list of servers before that exists.
+func (n *Node) startConsul() error {
+	argv, err := n.site.consulCommand(n.Name, n.IP, "0.0.0.0", "client", fmt.Sprintf(consulClientConfig, n.site.IP, n.site.agentToken))
+	if err != nil {
+		return err
+	}
+	for range 20 {
+		earlier := n.site.logs()[n.Name+"-consul.log"]
+		if n.consulAgent, err = n.launch("consul", argv...); err != nil {
+			return err
+		}
+		err = n.awaitConsul()
+		if err == nil || !n.consulAgent.Exited() || !strings.Contains(strings.TrimPrefix(n.consulAgent.Log(), earlier), "monitorACLMode") {
+			break
+		}
+	}
+	return err
 }
 
 func (n *Node) awaitConsul() error {

@@ -98,7 +98,7 @@ func (n *Node) reachable() bool { return n.running() && !n.cut }
 
 // boot starts Nomad last, so that it finds Consul and Docker at its first look.
 func (n *Node) boot() error {
-	for _, step := range []func() error{n.makeClients, n.resetNomadState, n.startInit, n.plugIn, n.startConsul, n.startDocker, n.awaitConsul, n.startNomad, n.awaitNomad} {
+	for _, step := range []func() error{n.makeClients, n.resetNomadState, n.startInit, n.plugIn, n.startConsul, n.startDocker, n.startNomad, n.awaitNomad} {
 		if err := step(); err != nil {
 			return fmt.Errorf("starting %s: %w", n.Name, err)
 		}
@@ -155,15 +155,6 @@ func (n *Node) plugIn() error {
 		return err
 	}
 	return runIP(fmt.Sprintf("link set lo up\nlink set eth0 addrgenmode none\naddress add %s/24 dev eth0\nlink set eth0 up", n.IP), n.enter("--net")...)
-}
-
-func (n *Node) startConsul() error {
-	argv, err := n.site.consulCommand(n.Name, n.IP, "0.0.0.0", "client", fmt.Sprintf(consulClientConfig, n.site.IP, n.site.agentToken))
-	if err != nil {
-		return err
-	}
-	n.consulAgent, err = n.launch("consul", argv...)
-	return err
 }
 
 func (n *Node) startNomad() error {
