@@ -2,6 +2,7 @@ package api
 
 import (
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -151,6 +152,9 @@ func (c *checker) customRuntime(r *Runtime, shared bool) {
 	c.between("runtime.version", r.Version, 1, 2)
 	if r.Version == 1 && (shared || r.Multiplex) {
 		c.fail("runtime.version", "1 loads from one fixed path, so it needs functions_per_allocation = 1 and no multiplex")
+	}
+	if r.Port != 0 && strings.Contains(strings.Join(r.Command, " "), "${BIVY_RUNTIME_SOCKET}") {
+		c.fail("runtime.port", "has no use when the command listens on ${BIVY_RUNTIME_SOCKET}")
 	}
 	if r.Port != 0 && shared && !r.Multiplex {
 		c.fail("runtime.port", "a fixed port allows one process, so it needs functions_per_allocation = 1 or multiplex")

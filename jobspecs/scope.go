@@ -125,7 +125,7 @@ func keepPlaceholders(expr hclsyntax.Expression, src []byte) {
 	placeholders := map[hcl.Range]bool{}
 	for _, traversal := range expr.Variables() {
 		root := traversal.RootName()
-		if root == "BIVY_RUNTIME_PORT" || root == "BIVY_CODE_PATH" || strings.HasPrefix(root, "NOMAD_") || root == "attr" || root == "meta" || root == "node" {
+		if root == "BIVY_RUNTIME_PORT" || root == "BIVY_RUNTIME_SOCKET" || root == "BIVY_CODE_PATH" || strings.HasPrefix(root, "NOMAD_") || root == "attr" || root == "meta" || root == "node" {
 			placeholders[traversal.SourceRange()] = true
 		}
 	}

@@ -4,7 +4,7 @@ environment "custom" {
   runtime {
     # The command runs on a Nomad client, which does not have this folder, so the
     # program travels as an argument. A larger one belongs in an image or on the node.
-    command = ["python3", "-u", "-c", file("runtime.py")]
+    command = ["python3", "-u", "-c", file("runtime.py"), "--socket", "${BIVY_RUNTIME_SOCKET}"]
   }
 }
 

@@ -5,14 +5,19 @@ A function takes the call as a dictionary and returns text.
 
 from __future__ import annotations
 
+import argparse
 import json
 import os
 import runpy
-import sys
 import traceback
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from socketserver import TCPServer
+from socketserver import TCPServer, ThreadingUnixStreamServer
 from typing import Any, Callable
+
+parser = argparse.ArgumentParser()
+parser.add_argument("code", nargs="?", default=os.environ.get("BIVY_CODE_PATH"), help="what version 1 loads")
+parser.add_argument("--socket", help="listen there, where no other allocation can connect, and not on a port")
+options = parser.parse_args()
 
 # Keyed by UID and resource version, so that one process can hold many functions.
 loaded: dict[tuple[str, str], tuple[Callable[[dict[str, Any]], str], dict[str, Any]]] = {}
@@ -34,7 +39,7 @@ class Handler(BaseHTTPRequestHandler):
     """Takes loads and calls. Bivy sends every call to the path /."""
 
     protocol_version = "HTTP/1.1"
-    disable_nagle_algorithm = True
+    disable_nagle_algorithm = not options.socket
 
     def respond(self) -> None:
         """Answer one request."""
@@ -61,7 +66,7 @@ class Handler(BaseHTTPRequestHandler):
             load(json.loads(body))
             return ""
         if self.path == "/specialize":
-            load({"filepath": sys.argv[1] if len(sys.argv) > 1 else os.environ["BIVY_CODE_PATH"]})
+            load({"filepath": options.code})
             return ""
         identity = self.headers["X-Fission-Function-Uid"], self.headers["X-Fission-Function-ResourceVersion"]
         function, request = loaded.get(identity) or loaded[ANONYMOUS]
@@ -93,5 +98,14 @@ class Server(ThreadingHTTPServer):
         TCPServer.server_bind(self)
 
 
+class SocketServer(ThreadingUnixStreamServer):
+    """Is the same on a Unix socket."""
+
+    request_queue_size = 128
+
+
 if __name__ == "__main__":
-    Server(("127.0.0.1", int(os.environ["RUNTIME_PORT"])), Handler).serve_forever()
+    if options.socket:
+        SocketServer(options.socket, Handler).serve_forever()
+    else:
+        Server(("127.0.0.1", int(os.environ["RUNTIME_PORT"])), Handler).serve_forever()

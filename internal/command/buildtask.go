@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"fmt"
 	"maps"
 	"os"
 	"os/exec"
@@ -13,6 +14,7 @@ import (
 	"time"
 
 	"github.com/bivyfn/bivy/builder"
+	"github.com/bivyfn/bivy/internal/confine"
 	"github.com/bivyfn/bivy/internal/server"
 	"github.com/bivyfn/bivy/jobspecs"
 )
@@ -25,7 +27,12 @@ var buildTaskCommand = command{
 	offline:  true,
 	hidden:   true,
 	setup: func(*flagSet) runFunc {
-		return func(ctx context.Context, _ *execution) error { return builder.RunTask(ctx) }
+		return func(ctx context.Context, _ *execution) error {
+			if err := confine.Enter(); err != nil {
+				return fmt.Errorf("preparing the task: %w", err)
+			}
+			return builder.RunTask(ctx)
+		}
 	},
 }
 

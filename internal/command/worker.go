@@ -2,7 +2,10 @@ package command
 
 import (
 	"context"
+	"errors"
+	"fmt"
 
+	"github.com/bivyfn/bivy/internal/confine"
 	"github.com/bivyfn/bivy/internal/worker"
 )
 
@@ -14,6 +17,12 @@ var workerCommand = command{
 	offline:  true,
 	hidden:   true,
 	setup: func(*flagSet) runFunc {
-		return func(ctx context.Context, _ *execution) error { return worker.Run(ctx, newLogger("info")) }
+		return func(ctx context.Context, _ *execution) error {
+			if err := errors.Join(confine.Enter(), confine.ProvideHome()); err != nil {
+				return fmt.Errorf("preparing the task: %w", err)
+			}
+			go confine.ReapOrphans(ctx)
+			return worker.Run(ctx, newLogger("info"))
+		}
 	},
 }

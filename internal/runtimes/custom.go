@@ -73,6 +73,7 @@ func (h *customHost) launch(env map[string]string, delay time.Duration) *customL
 		if l.err != nil {
 			return
 		}
+		defer l.server.removeSocket()
 		select {
 		case <-l.server.Done():
 		case <-ctx.Done():

@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"strconv"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/bivyfn/bivy/api"
@@ -31,7 +32,8 @@ var (
 // customServer is one process of a custom runtime.
 type customServer struct {
 	*child
-	address        string
+	network, address string
+	// listener is nil for a Unix socket, which no stranger can take.
 	listener       *customListener
 	stdout, stderr nodeOutput
 }
@@ -49,33 +51,45 @@ func bootCustomServer(ctx context.Context, config Config, codePath string, env m
 				"runtime.command cannot run %q, which must be on the Nomad client or in the image: %v", program, err)
 		}
 		if err = s.awaitListener(ctx); err == nil {
-			if s.listener.exposed() {
+			if s.listener != nil && s.listener.exposed() {
 				config.Logger.Warn("the runtime listens on every interface, where anyone can load code into it; make it bind 127.0.0.1")
 			}
 			return s, nil
 		}
 		s.Stop()
+		s.removeSocket()
 		raced := errors.Is(err, errCustomPortTaken) || errors.Is(err, errCustomExited)
-		if !raced || config.Runtime.Port != 0 || attempt == customBootAttempts {
+		if !raced || s.listener == nil || config.Runtime.Port != 0 || attempt == customBootAttempts {
 			return nil, s.failure("runtime.command %q did not listen on %s: %v", program, s.address, err)
 		}
 	}
 }
 
-func startCustomServer(config Config, codePath string, env map[string]string) (*customServer, error) {
-	port, err := customPort(config.Runtime.Port)
-	if err != nil {
-		return nil, err
+func startCustomServer(config Config, codePath string, env map[string]string) (_ *customServer, err error) {
+	s, ours := &customServer{}, []string{customCodeVariable + "=" + codePath}
+	var port int
+	if customMentions(config.Runtime.Command, customSocketVariable) {
+		if s.address, err = customSocket(config.Dir); err != nil {
+			return nil, err
+		}
+		s.network, ours = "unix", append(ours, customSocketVariable+"="+s.address)
+	} else {
+		if port, err = customPort(config.Runtime.Port); err != nil {
+			return nil, err
+		}
+		s.network, s.address = "tcp4", net.JoinHostPort("127.0.0.1", strconv.Itoa(port))
+		ours = append(ours, customPortVariable+"="+strconv.Itoa(port), "RUNTIME_PORT="+strconv.Itoa(port))
 	}
-	ours := []string{
-		customPortVariable + "=" + strconv.Itoa(port), "RUNTIME_PORT=" + strconv.Itoa(port), customCodeVariable + "=" + codePath,
-	}
+	defer func() {
+		if err != nil {
+			s.removeSocket()
+		}
+	}()
 	command := customExpand(config.Runtime.Command, append(ours, config.Env...))
 	program, err := childLookPath(command[0], config.Env)
 	if err != nil {
 		return nil, err
 	}
-	s := &customServer{address: net.JoinHostPort("127.0.0.1", strconv.Itoa(port))}
 	cmd := exec.Command(program, command[1:]...)
 	// The working folder stays the worker's, which in a container is the image's.
 	cmd.Env = append(cmd.Env, config.Env...)
@@ -87,7 +101,9 @@ func startCustomServer(config Config, codePath string, env map[string]string) (*
 	if s.child, err = startChild(cmd); err != nil {
 		return nil, err
 	}
-	s.listener = &customListener{group: s.pid, port: port}
+	if port != 0 {
+		s.listener = &customListener{group: s.pid, port: port}
+	}
 	return s, nil
 }
 
@@ -107,7 +123,7 @@ func customExpand(command, env []string) []string {
 	var pairs []string
 	for _, variable := range env {
 		name, value, _ := strings.Cut(variable, "=")
-		if name == customPortVariable || name == customCodeVariable || strings.HasPrefix(name, "NOMAD_") {
+		if name == customPortVariable || name == customSocketVariable || name == customCodeVariable || strings.HasPrefix(name, "NOMAD_") {
 			pairs = append(pairs, "${"+name+"}", value)
 		}
 	}
@@ -141,9 +157,14 @@ func (s *customServer) awaitListener(ctx context.Context) error {
 // dial connects to this process and no other, even if it has lost its port.
 func (s *customServer) dial(ctx context.Context) (net.Conn, error) {
 	var dialer net.Dialer
-	conn, err := dialer.DialContext(ctx, "tcp4", s.address)
-	if err != nil {
-		return nil, err
+	conn, err := dialer.DialContext(ctx, s.network, s.address)
+	// Unlike a port, a socket whose backlog is full refuses at once.
+	for errors.Is(err, syscall.EAGAIN) {
+		time.Sleep(time.Millisecond)
+		conn, err = dialer.DialContext(ctx, s.network, s.address)
+	}
+	if err != nil || s.listener == nil {
+		return conn, err
 	}
 	if err := s.listener.verify(); err != nil {
 		_ = conn.Close()

@@ -8,13 +8,12 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/gofrs/flock"
 
 	"github.com/bivyfn/bivy/api"
+	"github.com/bivyfn/bivy/internal/confine"
 )
 
 const (
@@ -31,11 +30,11 @@ type customUserfunc struct {
 
 func newCustomUserfunc(config Config) customUserfunc {
 	r := config.Runtime
-	if slices.ContainsFunc(r.Command, func(word string) bool { return strings.Contains(word, "${"+customCodeVariable+"}") }) {
+	if customMentions(r.Command, customCodeVariable) {
 		return customUserfunc{dir: filepath.Join(config.Dir, "userfunc"), private: true}
 	}
 	moved := os.Getenv(customUserfuncVariable)
-	isolated := r.Driver == "docker" || r.Driver == "exec" || r.Image != ""
+	isolated := r.Driver == "docker" || r.Driver == "exec" || r.Image != "" || confine.Isolated()
 	return customUserfunc{dir: cmp.Or(moved, "/userfunc"), private: isolated && moved == ""}
 }
 

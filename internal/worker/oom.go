@@ -8,14 +8,15 @@ import (
 	"sync"
 )
 
-// oomCounterFile is where the kernel counts the out-of-memory kills in the worker's cgroup, or "".
+// oomCounterFile is where the kernel counts the out-of-memory kills in the worker's cgroup.
+// An exec task sees no cgroup, and makes do with the count for the whole node.
 var oomCounterFile = sync.OnceValue(func() string {
 	for _, file := range oomCounterCandidates(string(procFile(os.Getpid(), "cgroup"))) {
 		if _, err := os.Stat(file); err == nil {
 			return file
 		}
 	}
-	return ""
+	return "/proc/vmstat"
 })
 
 // oomCounterCandidates covers cgroups v1 and v2, and containers, which see their own cgroup as the root.

@@ -1,0 +1,52 @@
+// Package confine prepares the bivy process that leads an exec or docker task, where
+// users' code runs as the same user as it does. Under raw_exec it changes nothing.
+package confine
+
+import (
+	"os"
+	"path/filepath"
+
+	"golang.org/x/sys/unix"
+)
+
+// isolatedTaskDir is NOMAD_TASK_DIR in a task that has a file system of its own.
+const isolatedTaskDir = "/local"
+
+// Isolated reports whether this process is in such a task.
+func Isolated() bool { return os.Getenv("NOMAD_TASK_DIR") == isolatedTaskDir }
+
+// Enter closes this process to its children, and gives it a TMPDIR that it can write:
+// an exec task inherits the Nomad agent's, which is not in the chroot.
+func Enter() error {
+	if !Isolated() {
+		return nil
+	}
+	if err := seal(); err != nil {
+		return err
+	}
+	if !writable(os.TempDir()) && writable("/tmp") {
+		return os.Unsetenv("TMPDIR")
+	}
+	return replaceUnwritable("TMPDIR", os.TempDir(), "tmp")
+}
+
+// ProvideHome sets a HOME that can be written, which the user nobody lacks.
+func ProvideHome() error {
+	if !Isolated() {
+		return nil
+	}
+	return replaceUnwritable("HOME", os.Getenv("HOME"), "home")
+}
+
+func replaceUnwritable(variable, current, spare string) error {
+	if writable(current) {
+		return nil
+	}
+	dir := filepath.Join(isolatedTaskDir, spare)
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return err
+	}
+	return os.Setenv(variable, dir)
+}
+
+func writable(dir string) bool { return unix.Access(dir, unix.W_OK) == nil }

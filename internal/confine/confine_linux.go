@@ -1,0 +1,64 @@
+package confine
+
+import (
+	"context"
+	"os"
+	"strconv"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// orphanWait is far longer than os/exec takes to collect a child of its own.
+const orphanWait = 5 * time.Second
+
+// seal keeps children out of this process's memory, environment and descriptors, and
+// keeps set-user-ID programs from raising them, which the exec driver has no setting for.
+func seal() error {
+	// A binary built with cgo cannot do this for all its threads. Releases are built without.
+	if _, _, errno := syscall.AllThreadsSyscall(unix.SYS_PRCTL, unix.PR_SET_NO_NEW_PRIVS, 1, 0); errno != 0 && errno != syscall.ENOTSUP {
+		return os.NewSyscallError("prctl", errno)
+	}
+	return os.NewSyscallError("prctl", unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0))
+}
+
+// ReapOrphans does the duty of process 1, if this is it, until ctx ends.
+func ReapOrphans(ctx context.Context) {
+	if os.Getpid() != 1 {
+		return
+	}
+	ticker := time.NewTicker(orphanWait)
+	defer ticker.Stop()
+	for before := map[int]bool{}; ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+			before = reapLingering(before)
+		}
+	}
+}
+
+// reapLingering collects the dead children that were dead before too, and returns the others.
+// Waiting for any child would take exit statuses from os/exec.
+func reapLingering(before map[int]bool) map[int]bool {
+	dead := map[int]bool{}
+	entries, _ := os.ReadDir("/proc") // without it there is nothing to find
+	for _, entry := range entries {
+		pid, err := strconv.Atoi(entry.Name())
+		if err != nil {
+			continue
+		}
+		var exit unix.Siginfo
+		if unix.Waitid(unix.P_PID, pid, &exit, unix.WEXITED|unix.WNOHANG|unix.WNOWAIT, nil) != nil || exit.Signo == 0 {
+			continue
+		}
+		if before[pid] {
+			_, _ = unix.Wait4(pid, nil, unix.WNOHANG, nil) // it fails only if its owner came first
+		} else {
+			dead[pid] = true
+		}
+	}
+	return dead
+}

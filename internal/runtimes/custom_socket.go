@@ -1,0 +1,35 @@
+package runtimes
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+const (
+	customSocketVariable = "BIVY_RUNTIME_SOCKET"
+	// customMaxSocketDir leaves room for a folder and a file in the 104 bytes that any system allows a socket's path.
+	customMaxSocketDir = 70
+)
+
+func customMentions(command []string, variable string) bool {
+	return slices.ContainsFunc(command, func(word string) bool { return strings.Contains(word, "${"+variable+"}") })
+}
+
+// customSocket makes a private folder, and returns a path in it for a server's socket.
+// Unlike a port on loopback, it is out of the reach of other exec and docker tasks.
+func customSocket(dir string) (string, error) {
+	if len(dir) > customMaxSocketDir {
+		dir = "/tmp"
+	}
+	dir, err := os.MkdirTemp(dir, "bivy-")
+	return filepath.Join(dir, "runtime.sock"), err
+}
+
+// removeSocket is for a server that has ended.
+func (s *customServer) removeSocket() {
+	if s.network == "unix" {
+		_ = os.RemoveAll(filepath.Dir(s.address)) // at worst an empty socket is left
+	}
+}
