@@ -36,7 +36,11 @@ func (s *customServer) loadV2(ctx context.Context, request customLoadRequest) er
 }
 
 func (s *customServer) load(ctx context.Context, path, contentType string, body []byte) error {
-	request, err := http.NewRequest(http.MethodPost, "http://"+s.address+path, bytes.NewReader(body))
+	host := s.address
+	if s.network == "unix" {
+		host = "localhost"
+	}
+	request, err := http.NewRequest(http.MethodPost, "http://"+host+path, bytes.NewReader(body))
 	if err != nil {
 		return err
 	}
