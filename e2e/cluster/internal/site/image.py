@@ -10,7 +10,7 @@ import tarfile
 from pathlib import Path
 
 COMMANDS = "sh cat chmod cp env id ls mkdir mv rm sleep touch".split()
-LEFT_OUT = {"test", "idlelib", "tkinter", "lib2to3", "ensurepip", "pip", "setuptools", "pydoc_data"}
+LEFT_OUT = {"test", "idlelib", "tkinter", "lib2to3", "ensurepip", "setuptools", "pydoc_data"}
 ACCOUNTS = {
     "etc/passwd": b"root:x:0:0::/root:/bin/sh\nnobody:x:65534:65534::/:/bin/sh\n",
     "etc/group": b"root:x:0:\nnogroup:x:65534:\n",
