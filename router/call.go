@@ -42,6 +42,7 @@ type call struct {
 
 	target target
 	meter  *traffic.Meter // once the call has come to a queue
+	worker string         // the address that the call was sent to
 	cold   bool
 	status int      // once the caller has been sent one
 	failed *failure // if the router ended the call
@@ -80,7 +81,7 @@ func (c *call) run(namespace string, ref *api.FunctionReference) {
 func (c *call) attempt(namespace string, ref *api.FunctionReference, again bool) *failure {
 	ctx, resolver := c.req.Context(), c.router.resolver
 	t, failed := resolver.resolve(ctx, namespace, ref)
-	c.target, c.meter = t, nil
+	c.target, c.meter, c.worker = t, nil, ""
 	if failed != nil {
 		return failed
 	}
@@ -148,7 +149,8 @@ func (c *call) bodyUnread() bool {
 // must never be taken for the next request.
 func (c *call) beginAnswer(status int) {
 	c.status = status
-	if c.bodyUnread() && c.req.ProtoMajor == 1 && c.req.RequestURI != "" {
+	last := c.bodyUnread() || c.router.leaving.Load() && status != http.StatusSwitchingProtocols
+	if last && c.req.ProtoMajor == 1 && c.req.RequestURI != "" {
 		c.w.Header().Set("Connection", "close")
 	}
 }

@@ -106,6 +106,9 @@ func (q *queue) demandAnswered(request discovery.Demand, instances []discovery.I
 	if news {
 		q.demand.replace, q.demand.gap = nil, minDemandGap
 	}
+	if request.Waiting > 0 && api.HasCode(err, api.ErrorUnavailable) {
+		q.recallDropped(now)
+	}
 	// While any instance works, a failure to load one more only makes calls wait longer.
 	if request.Waiting > 0 && api.HasCode(err, api.ErrorLoadFailed) && !q.hasWorkingInstance() {
 		for q.waiters.Len() > 0 {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/bivyfn/bivy/internal/signing"
+	"github.com/bivyfn/bivy/internal/silence"
 	"github.com/bivyfn/bivy/internal/workerapi"
 )
 
@@ -23,7 +24,9 @@ const (
 )
 
 const (
-	dialTimeout  = 5 * time.Second
+	dialTimeout = 5 * time.Second
+	// silenceLimit ends a call that was written to a node that had just vanished.
+	silenceLimit = 10 * time.Second
 	maxWaitDials = 4 // for each instance
 	// busyPause is how long an instance that said Busy is passed over.
 	busyPause = 50 * time.Millisecond
@@ -80,6 +83,9 @@ func (q *queue) dial(i *instance, kind dialKind) {
 		defer cancel()
 		token := q.fleet.Signer.Token(signing.Claims{Scope: workerapi.ScopeCall, Subject: i.AllocationID})
 		conn, err := workerapi.DialSlot(ctx, i.Address, workerapi.Preamble{Token: token, Instance: i.ID, Wait: kind == waitDial})
+		if err == nil {
+			silence.Limit(conn, silenceLimit)
+		}
 		q.dialed(i, kind, conn, err)
 	}()
 }

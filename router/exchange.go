@@ -10,6 +10,8 @@ import (
 	"os"
 	"sync"
 	"time"
+
+	"github.com/bivyfn/bivy/internal/silence"
 )
 
 const bufferSize = 32 << 10
@@ -41,6 +43,7 @@ func (c *call) exchange(q *queue, s *slot) *failure {
 		q.release(s, false)
 		return errTryAgain
 	}
+	c.worker = s.instance.Address
 	x := exchanges.Get().(*exchange)
 	x.call, x.queue, x.slot, x.deadline = c, q, s, deadline
 	x.in.Reset(s.conn)
@@ -74,6 +77,9 @@ func (x *exchange) run() *failure {
 	conn := x.slot.conn
 	x.protocol = x.upgradeProtocol()
 	x.scratch = append(x.appendHead(x.scratch[:0], x.queue.identity, x.slot.instance.Custom), x.body...)
+	if x.bodyUnread() || x.protocol != "" {
+		silence.Limit(conn, 0) // the function may read at its own pace
+	}
 	// After a partial write the function may have answered already, so the read decides.
 	if n, err := conn.Write(x.scratch); err != nil && n == 0 {
 		return errTryAgain

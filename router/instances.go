@@ -19,6 +19,7 @@ type instance struct {
 
 	listed    bool      // in the catalog
 	offeredAt time.Time // when a Demand reply last named it; zero once the catalog drops it
+	droppedAt time.Time // when the catalog dropped it, for as long as it is kept in reserve
 	gone      bool      // for good, whatever the catalog or a reply says
 
 	open     int     // connections and dials; at most the version's concurrency
@@ -53,7 +54,7 @@ func (q *queue) setListed(listed []discovery.Instance) {
 	defer q.mu.Unlock()
 	for _, i := range q.instances {
 		if i.listed && !slices.ContainsFunc(listed, func(l discovery.Instance) bool { return l.ID == i.ID }) {
-			i.listed, i.offeredAt = false, time.Time{}
+			i.listed, i.offeredAt, i.droppedAt = false, time.Time{}, now
 		}
 	}
 	for _, found := range listed {
@@ -73,6 +74,19 @@ func (q *queue) forgetInstances(now time.Time) {
 		if !i.routed() {
 			i.closeIdle(len(i.idle), now)
 		}
-		return !i.listed && i.offeredAt.IsZero() && i.open == 0
+		if i.gone || now.Sub(i.droppedAt) > catalogLag {
+			i.droppedAt = time.Time{}
+		}
+		return !i.listed && i.offeredAt.IsZero() && i.droppedAt.IsZero() && i.open == 0
 	})
+}
+
+// recallDropped routes to the instances that the catalog dropped lately. It is for when no
+// scheduler can say whether Consul was right. A worker refuses an instance that has stopped.
+func (q *queue) recallDropped(now time.Time) {
+	for _, i := range q.instances {
+		if !i.droppedAt.IsZero() && !i.routed() {
+			i.offeredAt, i.droppedAt = now, time.Time{}
+		}
+	}
 }

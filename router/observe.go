@@ -43,7 +43,7 @@ func (c *call) observe(duration time.Duration) {
 	if fleet.accessLog != nil {
 		e := accesslog.NewEntry(c.req, c.id, duration)
 		e.Namespace, e.Function, e.Version = id.Namespace, id.Function, id.Number
-		e.Status, e.Reason, e.Cold = c.status, c.reason(), c.cold
+		e.Status, e.Reason, e.Cold, e.Worker = c.status, c.reason(), c.cold, c.worker
 		fleet.accessLog.Add(e)
 	}
 	if log := fleet.Logger; log.IsTrace() || c.failed != nil && log.IsDebug() {

@@ -145,3 +145,11 @@ func TestCallSkipsAConnectionThatDiedIdle(t *testing.T) {
 	})
 	require.Equal(t, "b", r.do(r.request("POST", "/f/1", nil)).body)
 }
+
+func TestAnEmptiedCatalogUnroutesNothingWhileNoSchedulerLeads(t *testing.T) {
+	r, _ := serving(t, nil, say("warm"))
+	require.Equal(t, "warm", r.get("/f/1").body)
+	r.locked(func() { r.refusal = api.Errorf(api.ErrorUnavailable, "no scheduler is leading") })
+	r.list()
+	require.Equal(t, "warm", r.get("/f/2").body)
+}

@@ -9,6 +9,7 @@ import (
 	"net"
 	"net/http"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -53,6 +54,7 @@ type Router struct {
 	fleet       *fleet
 	held        *heldKeys
 	unsubscribe func()
+	leaving     atomic.Bool
 
 	// stopping ends upgraded connections, which have no end of their own.
 	stopping context.Context
@@ -133,6 +135,10 @@ func (r *Router) Run(ctx context.Context) error {
 	}
 	return nil
 }
+
+// DisableKeepAlives ends each HTTP/1 connection after its next reply. It is for a router
+// that will soon stop: closing an idle connection could cross with a caller's next request.
+func (r *Router) DisableKeepAlives() { r.leaving.Store(true) }
 
 // Serve answers routes on l, and closes it. When ctx ends it finishes the calls
 // in flight, each within its function's timeouts, and then returns nil.

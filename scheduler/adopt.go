@@ -23,7 +23,7 @@ var jobPrefix = jobspecs.RuntimeJobID("")
 
 // adopt learns what is running, and only then lets the scheduler act. It reports false if ctx ended first.
 func (s *Scheduler) adopt(ctx context.Context) bool {
-	if !s.retry(ctx, "listing Nomad's jobs", s.sweep) || !s.watchAllocations(ctx) {
+	if !s.retry(ctx, "listing Nomad's jobs", s.sweep) || !s.watchDrains(ctx) || !s.watchAllocations(ctx) {
 		return false
 	}
 	deadline := time.Now().Add(adoptionLimit)

@@ -8,7 +8,6 @@ import (
 
 	nomad "github.com/hashicorp/nomad/api"
 
-	"github.com/bivyfn/bivy/api"
 	"github.com/bivyfn/bivy/internal/nomadjob"
 	"github.com/bivyfn/bivy/internal/workerapi"
 	"github.com/bivyfn/bivy/jobspecs"
@@ -33,7 +32,14 @@ type allocation struct {
 	trackedAt, runningAt, startedAt time.Time
 	// suspect is set from a failed request until the worker's next report.
 	suspect bool
-	spent   bool
+	// silent is set once requests have failed for long enough to replace its instances.
+	silent bool
+	// inherited marks one that was running before this term.
+	inherited bool
+	spent     bool
+	nodeID    string
+	// draining is set while its node is being drained.
+	draining bool
 
 	instances   map[string]*instance
 	lastRemoval time.Time
@@ -45,7 +51,13 @@ type allocation struct {
 	purgedAt time.Time
 }
 
-func (a *allocation) outdated() bool { return a.pool.job == nil || a.digest != a.pool.digest }
+// outdated reports whether the allocation is to be emptied and stopped.
+func (a *allocation) outdated() bool {
+	return a.pool.job == nil || a.digest != a.pool.digest || a.draining
+}
+
+// starting reports whether the allocation is expected to have room soon.
+func (a *allocation) starting() bool { return a.startedAt.IsZero() && !a.outdated() && !a.silent }
 
 // room is how many more functions the allocation can take now.
 func (a *allocation) room() int {
@@ -99,6 +111,8 @@ func (s *Scheduler) syncAllocation(a *allocation, now time.Time) {
 			Term: s.term.Number, Signer: s.config.Signer,
 		}
 		a.blockage = nomadjob.Blockage{}
+		a.nodeID = stub.NodeID
+		s.noteDrain(a)
 		close(a.placed)
 	}
 	i := slices.IndexFunc(stubs, func(stub *nomad.AllocationListStub) bool { return stub.ID == a.worker.AllocationID })
@@ -108,7 +122,7 @@ func (s *Scheduler) syncAllocation(a *allocation, now time.Time) {
 	case nomadjob.Ended(stubs[i]):
 		s.allocationEnded(a, stubs[i], now)
 	case stubs[i].ClientStatus == nomad.AllocClientStatusRunning && a.runningAt.IsZero():
-		a.runningAt = now
+		a.runningAt, a.inherited = now, !s.acting
 	}
 }
 
@@ -146,7 +160,7 @@ func (s *Scheduler) allocationEnded(a *allocation, stub *nomad.AllocationListStu
 
 // allocationLost gives up on an allocation that we did not ask to stop.
 func (s *Scheduler) allocationLost(a *allocation, cause string, now time.Time) {
-	if a.startedAt.IsZero() && s.acting {
+	if a.startedAt.IsZero() && s.acting && !a.inherited {
 		s.startFailed(a.pool, a.digest, cause, now)
 	}
 	s.obituary(a)(cause)
@@ -178,11 +192,7 @@ func (s *Scheduler) purge(ctx context.Context, a *allocation) {
 		return
 	}
 	s.takeLastLogs(ctx, a)
-	s.retry(ctx, "purging a job", func(ctx context.Context) error {
-		if !s.term.Confirmed() {
-			return api.Errorf(api.ErrorUnavailable, "out of touch with Consul")
-		}
-		return s.jobs.Purge(ctx, a.job)
-	})
+	s.stopDuringDrains(ctx, a)
+	s.whileConfirmed(ctx, "purging a job", func(ctx context.Context) error { return s.jobs.Purge(ctx, a.job) })
 	s.locked(func() { a.purgedAt = time.Now() })
 }

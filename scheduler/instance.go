@@ -42,7 +42,9 @@ type instance struct {
 }
 
 // outdated reports whether the instance is to be replaced, once its successor is ready.
-func (i *instance) outdated() bool { return i.oldSecrets || i.allocation.outdated() }
+func (i *instance) outdated() bool {
+	return i.oldSecrets || i.allocation.outdated() || i.allocation.silent
+}
 
 func (i *instance) entry() discovery.Instance {
 	a := i.allocation
@@ -111,6 +113,7 @@ func (s *Scheduler) startLoad(v *version, a *allocation, now time.Time) {
 			return
 		}
 		located := time.Now()
+		defer context.AfterFunc(a.ctx, cancel)()
 		state, err := worker.Load(ctx, load)
 		answered := time.Now()
 		if term.Err() == nil {

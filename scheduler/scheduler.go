@@ -65,6 +65,8 @@ type Scheduler struct {
 	mu   sync.Mutex
 	ctx  context.Context // Run's, which owns every goroutine
 	term store.Term
+	// resign ends ctx, and so the term.
+	resign context.CancelFunc
 	// acting is true from adoption to the end of the term. Nothing starts or stops outside it.
 	acting bool
 
@@ -82,6 +84,9 @@ type Scheduler struct {
 	// unreleased holds the functions whose status may need a write.
 	unreleased map[api.Key]struct{}
 	secretUses map[secrets.Variable]*secretUse
+	// draining holds the IDs of the nodes that Nomad is draining.
+	draining    map[string]bool
+	drainChange signal
 }
 
 // New returns a Scheduler that does nothing until Run.
@@ -113,7 +118,9 @@ func New(config Config) *Scheduler {
 // Run schedules until ctx ends, and leaves the allocations running for the next
 // leader to adopt. Call it once.
 func (s *Scheduler) Run(ctx context.Context, term store.Term) error {
-	s.locked(func() { s.ctx, s.term = ctx, term })
+	ctx, resign := context.WithCancel(ctx)
+	defer resign()
+	s.locked(func() { s.ctx, s.term, s.resign = ctx, term, resign })
 	defer func() {
 		s.locked(func() { s.acting = false })
 		close(s.ended)
@@ -178,6 +185,16 @@ func (s *Scheduler) retry(ctx context.Context, doing string, try func(context.Co
 			return false
 		}
 	}
+}
+
+// whileConfirmed is retry for what a leader that is out of touch must leave undone.
+func (s *Scheduler) whileConfirmed(ctx context.Context, doing string, try func(context.Context) error) bool {
+	return s.retry(ctx, doing, func(ctx context.Context) error {
+		if !s.term.Confirmed() {
+			return api.Errorf(api.ErrorUnavailable, "out of touch with Consul")
+		}
+		return try(ctx)
+	})
 }
 
 func (s *Scheduler) locked(fn func()) {

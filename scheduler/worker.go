@@ -20,6 +20,8 @@ const (
 	// silenceLimit is how long requests must keep failing for a worker to count as dead.
 	// A busy worker is slow but answers, and each request gives it workerSlack to.
 	silenceLimit = 15 * time.Second
+	// replaceAfter is how long requests must keep failing for its instances to be replaced meanwhile.
+	replaceAfter = 2 * time.Second
 	// A task may take pendingLimit to run, since it may pull an image, and then bootLimit to answer.
 	pendingLimit = 10 * time.Minute
 	bootLimit    = 90 * time.Second
@@ -81,15 +83,27 @@ func (s *Scheduler) awaitPlacement(ctx context.Context, a *allocation) bool {
 
 func (s *Scheduler) workerSilent(a *allocation, err error, silence, sincePlaced time.Duration, now time.Time) {
 	a.suspect = true
+	// A conflict means that the worker obeys a newer leader. Consul will say so too, if it can be reached.
+	if api.HasCode(err, api.ErrorConflict) {
+		if !s.term.Confirmed() && s.ctx.Err() == nil {
+			s.log.Warn("a worker obeys a newer scheduler; stepping down")
+			s.resign()
+		}
+		return
+	}
 	dead := silence >= silenceLimit
 	switch {
-	case a.startedAt.IsZero() && a.runningAt.IsZero():
+	case a.inherited || !a.startedAt.IsZero():
+		if !a.silent && silence >= replaceAfter {
+			a.silent = true
+			s.reconsider(a)
+		}
+	case a.runningAt.IsZero():
 		dead = sincePlaced >= pendingLimit
-	case a.startedAt.IsZero():
+	default:
 		dead = now.Sub(a.runningAt) >= bootLimit
 	}
-	// A conflict means that the worker obeys a newer leader.
-	if dead && s.mayStop() && !api.HasCode(err, api.ErrorConflict) {
+	if dead && s.mayStop() {
 		s.allocationLost(a, fmt.Sprintf("the worker in allocation %.8s does not answer: %s", a.worker.AllocationID, api.AsError(err).Message), now)
 	}
 }
@@ -108,7 +122,7 @@ func (s *Scheduler) workerReported(a *allocation, state workerapi.State, asked, 
 		s.allocationLost(a, fmt.Sprintf("allocation %.8s was told to stop", a.worker.AllocationID), now)
 		return 0
 	}
-	a.suspect, a.spent, a.memoryUsed = false, a.spent || state.Spent, state.MemoryUsed
+	a.suspect, a.silent, a.spent, a.memoryUsed = false, false, a.spent || state.Spent, state.MemoryUsed
 
 	reported := make(map[string]bool, len(state.Instances))
 	for _, seen := range state.Instances {

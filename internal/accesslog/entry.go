@@ -23,6 +23,7 @@ type Entry struct {
 	Namespace string    `json:"namespace,omitempty"`
 	Function  string    `json:"function,omitempty"`
 	Version   int       `json:"version,omitempty"`
+	Worker    string    `json:"worker,omitempty"`
 	Status    int       `json:"status"`
 	Reason    string    `json:"reason,omitempty"`
 	Duration  float64   `json:"duration_ms"`

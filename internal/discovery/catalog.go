@@ -34,7 +34,10 @@ func (c *Catalog) WatchInstances(ctx context.Context, fn func([]Instance)) error
 }
 
 func (c *Catalog) instances(ctx context.Context, waitIndex uint64) ([]Instance, uint64, error) {
-	entries, meta, err := c.consul.Catalog().Service(FunctionService, "", queryOptions(ctx, waitIndex))
+	options := queryOptions(ctx, waitIndex)
+	// A Consul server that has just restarted would answer before it has replayed its log.
+	options.RequireConsistent = true
+	entries, meta, err := c.consul.Catalog().Service(FunctionService, "", options)
 	if err != nil {
 		return nil, 0, err
 	}

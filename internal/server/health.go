@@ -78,6 +78,7 @@ func (s *server) giveNotice(l *layer) {
 		if s.stage.Swap(stopping) == serving {
 			delay, _ := s.config.shutdownDelay() // it has been validated
 			s.log.Info("stopping", "shutdown_delay", delay)
+			s.router.DisableKeepAlives()
 			blocking.Sleep(context.WithoutCancel(ctx), delay)
 		}
 		return nil

@@ -1,0 +1,10 @@
+//go:build !linux
+
+package silence
+
+import (
+	"syscall"
+	"time"
+)
+
+func limit(syscall.RawConn, time.Duration) {}
