@@ -16,6 +16,8 @@ type journal struct {
 	Epoch    string         `json:"epoch"`
 	Revision uint64         `json:"revision"`
 	Entries  []journalEntry `json:"entries"`
+	// Restoring hides the objects and stops other writers.
+	Restoring bool `json:"restoring,omitempty"`
 }
 
 type journalEntry struct {

@@ -100,7 +100,7 @@ func (m *Mirror) fetch(ctx context.Context, waitIndex uint64) (update, uint64, e
 		for key := range m.objects {
 			u.pairs[key] = nil
 		}
-		pairs, _, err = m.store.consul.KV().List(objectsPrefix, readOptions(ctx))
+		pairs, err = m.store.listVisible(ctx, j)
 	}
 	for _, pair := range pairs {
 		if key, ok := parseKeyPath(strings.TrimPrefix(pair.Key, objectsPrefix)); ok {

@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"encoding/base64"
 	"maps"
 	"math/rand/v2"
 	"slices"
@@ -81,6 +80,9 @@ func (s *Store) update(ctx context.Context, expected []string, work func(*Tx) er
 	}
 	for deadline := time.Now().Add(contentionLimit); time.Now().Before(deadline); {
 		tx, err := s.begin(ctx, expected)
+		if err == nil && tx.journal.Restoring {
+			err = errRestoring
+		}
 		if err == nil {
 			err = work(tx)
 		}
@@ -117,7 +119,7 @@ func (tx *Tx) commit() (bool, error) {
 	ops = append(ops, &consul.KVTxnOp{Verb: consul.KVCAS, Key: journalPath, Index: tx.journalIndex, Value: encode(tx.journal.next(changed))})
 	size := 0
 	for _, op := range ops {
-		size += len(op.Key) + base64.StdEncoding.EncodedLen(len(op.Value))
+		size += operationSize(op.Key, op.Value)
 	}
 	if len(ops) > maxOperations || size > maxTransactionSize {
 		return false, api.Errorf(api.ErrorSizeLimitExceeded, "the write needs %d operations and %d KiB, but one Consul transaction takes %d and %d KiB",
