@@ -51,6 +51,8 @@ type Platform struct {
 	Driver string
 	// WorkerPath is the bivy binary on the nodes.
 	WorkerPath string
+	// WorkerArtifact, if set, is downloaded for each task, in place of WorkerPath.
+	WorkerArtifact *WorkerArtifact
 	// PublicKey verifies the tokens that workers are shown.
 	PublicKey string
 	// Datacenters is for environments that name none.
@@ -88,7 +90,7 @@ func RuntimeJob(env *api.Environment, p Platform) (*nomad.Job, error) {
 
 // dispatchedJob makes a parameterized job that runs a task once for each dispatch.
 func dispatchedJob(id string, env *api.Environment, task *nomad.Task) *nomad.Job {
-	return &nomad.Job{
+	return expectWorkerURL(&nomad.Job{
 		ID:               &id,
 		Name:             &id,
 		Namespace:        new(cmp.Or(env.Metadata.Namespace, api.DefaultNamespace)),
@@ -103,7 +105,7 @@ func dispatchedJob(id string, env *api.Environment, task *nomad.Task) *nomad.Job
 			EphemeralDisk:    &nomad.EphemeralDisk{SizeMB: new(50)},
 			Tasks:            []*nomad.Task{task},
 		}},
-	}
+	})
 }
 
 func workerNetwork(r *api.Runtime) *nomad.NetworkResource {
@@ -139,7 +141,7 @@ func driverOf(r *api.Runtime, p Platform) string {
 
 // bivyTask makes a task that runs a bivy command with the runtime's driver and image.
 func bivyTask(name, command string, s *api.EnvironmentSpec, p Platform) (*nomad.Task, error) {
-	if p.WorkerPath == "" {
+	if p.WorkerPath == "" && p.WorkerArtifact == nil {
 		return nil, errors.New("the server has no worker path")
 	}
 	task := &nomad.Task{
@@ -176,5 +178,6 @@ func bivyTask(name, command string, s *api.EnvironmentSpec, p Platform) (*nomad.
 	default:
 		return nil, fmt.Errorf("the driver must be docker, exec or raw_exec, not %q", task.Driver)
 	}
+	fetchWorker(task, p.WorkerArtifact)
 	return task, nil
 }

@@ -11,6 +11,8 @@ func commands() []command {
 		[]command{
 			devCommand,
 			serverCommand,
+			installCommand,
+			uninstallCommand,
 			validateCommand,
 			fmtCommand,
 			planCommand,
@@ -28,6 +30,7 @@ func commands() []command {
 		queueNoun.commands(),
 		watchNoun.commands(),
 		invocationCommands(),
+		snapshotCommands(),
 		[]command{versionCommand, workerCommand, buildTaskCommand},
 	)
 }

@@ -44,6 +44,7 @@ type Config struct {
 	Nomad     *AgentConfig           `hcl:"nomad,block"`
 	Consul    *AgentConfig           `hcl:"consul,block"`
 	Workers   *WorkersConfig         `hcl:"workers,block"`
+	Downloads *DownloadsConfig       `hcl:"downloads,block"`
 	Builds    *BuildsConfig          `hcl:"builds,block"`
 	Archives  *ArchivesConfig        `hcl:"archives,block"`
 	NATS      *trigger.NATSConfig    `hcl:"nats,block"`
@@ -79,12 +80,6 @@ type RPCConfig struct {
 	Advertise string `hcl:"advertise,optional"`
 	// Metrics serves /metrics here too, without a token.
 	Metrics bool `hcl:"metrics,optional"`
-}
-
-// AgentConfig is the nomad or the consul block. It overrides the agent's standard variables.
-type AgentConfig struct {
-	Address string `hcl:"address,optional"`
-	Token   string `hcl:"token,optional"`
 }
 
 // WorkersConfig is the workers block: how allocations are run.
@@ -128,6 +123,7 @@ func DefaultConfig() *Config {
 		Nomad:     &AgentConfig{},
 		Consul:    &AgentConfig{},
 		Workers:   &WorkersConfig{Driver: "docker"},
+		Downloads: &DownloadsConfig{},
 		Builds:    &BuildsConfig{Concurrency: 2, Memory: 1024},
 		Archives:  &ArchivesConfig{},
 		NATS:      &trigger.NATSConfig{},
@@ -185,7 +181,7 @@ func (c *Config) Validate() error {
 	}
 	_, err := apiserver.ParseFetchPolicy(c.Archives.AllowFetch)
 	check(err == nil, "archives.allow_fetch: %v", err)
-	mistakes = append(mistakes, c.Archives.validate(), c.NATS.Validate(), c.Async.Validate(), c.Watches.Validate(), c.Workflows.validate())
+	mistakes = append(mistakes, c.Archives.validate(), c.NATS.Validate(), c.Async.Validate(), c.Watches.Validate(), c.Workflows.validate(), c.Downloads.validate())
 	_, err = c.shutdownDelay()
 	return errors.Join(append(mistakes, err)...)
 }

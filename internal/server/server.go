@@ -84,7 +84,7 @@ func (s *server) connect(ctx context.Context, private bool) (err error) {
 	if private {
 		forgetAgentVariables()
 	}
-	if s.nomad, s.consul, err = agentClients(s.config); err != nil {
+	if s.nomad, s.consul, err = s.config.AgentClients(); err != nil {
 		return err
 	}
 	if err := s.checkExposure(ctx); err != nil {
@@ -124,25 +124,6 @@ func forgetAgentVariables() {
 			_ = os.Unsetenv(name) // fails only for a malformed name
 		}
 	}
-}
-
-func agentClients(c *Config) (*nomad.Client, *consul.Client, error) {
-	nomadConfig := nomad.DefaultConfig()
-	nomadConfig.Address = cmp.Or(c.Nomad.Address, nomadConfig.Address)
-	nomadConfig.SecretID = cmp.Or(c.Nomad.Token, nomadConfig.SecretID)
-	nomadClient, err := nomad.NewClient(nomadConfig)
-	if err != nil {
-		return nil, nil, fmt.Errorf("nomad: %w", err)
-	}
-	consulConfig := consul.DefaultConfig()
-	consulConfig.Address = cmp.Or(c.Consul.Address, consulConfig.Address)
-	consulConfig.Token = cmp.Or(c.Consul.Token, consulConfig.Token)
-	consulConfig.Transport.MaxIdleConnsPerHost = 32
-	consulClient, err := consul.NewClient(consulConfig)
-	if err != nil {
-		return nil, nil, fmt.Errorf("consul: %w", err)
-	}
-	return nomadClient, consulClient, nil
 }
 
 // run starts the server in layers, and stops them from the top, so that calls
@@ -193,6 +174,9 @@ func (s *server) run(ctx context.Context, options Options) error {
 func (s *server) startRoles(l, duties *layer) error {
 	platform, err := s.platform()
 	if err != nil {
+		return err
+	}
+	if err := s.startDownloads(l, &platform); err != nil {
 		return err
 	}
 	s.startScheduler(l, duties, platform)

@@ -1,0 +1,83 @@
+package install
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+
+	consul "github.com/hashicorp/consul/api"
+	"github.com/hashicorp/go-hclog"
+	nomad "github.com/hashicorp/nomad/api"
+
+	"github.com/bivyfn/bivy/internal/discovery"
+	"github.com/bivyfn/bivy/internal/server"
+)
+
+// Cluster is Nomad and Consul, as the operator reaches them.
+type Cluster struct {
+	nomad  *nomad.Client
+	consul *consul.Client
+	// say reports progress.
+	say func(format string, args ...any)
+}
+
+// Connect uses the standard NOMAD_* and CONSUL_* variables, and contacts neither agent.
+func Connect(say func(format string, args ...any)) (*Cluster, error) {
+	nomadClient, consulClient, err := server.DefaultConfig().AgentClients()
+	return &Cluster{nomadClient, consulClient, say}, err
+}
+
+func (c *Cluster) catalog() *discovery.Catalog {
+	return discovery.NewCatalog(c.consul, hclog.NewNullLogger())
+}
+
+func query(ctx context.Context) *nomad.QueryOptions {
+	return (&nomad.QueryOptions{Namespace: Namespace}).WithContext(ctx)
+}
+
+func write(ctx context.Context) *nomad.WriteOptions {
+	return (&nomad.WriteOptions{Namespace: Namespace}).WithContext(ctx)
+}
+
+func consulQuery(ctx context.Context) *consul.QueryOptions {
+	return (&consul.QueryOptions{}).WithContext(ctx)
+}
+
+func consulWrite(ctx context.Context) *consul.WriteOptions {
+	return (&consul.WriteOptions{}).WithContext(ctx)
+}
+
+func isMissing(err error) bool {
+	reply, ok := errors.AsType[nomad.UnexpectedResponseError](err)
+	return ok && reply.StatusCode() == http.StatusNotFound
+}
+
+func aclsAreOff(err error) bool {
+	return err != nil && strings.Contains(err.Error(), "ACL support disabled")
+}
+
+func nomadHasACLs(ctx context.Context, client *nomad.Client) (bool, error) {
+	self, _, err := client.ACLTokens().Self(query(ctx))
+	if aclsAreOff(err) || err == nil && self.AccessorID == "acls-disabled" {
+		return false, nil
+	}
+	return true, doing("asking Nomad about the token in NOMAD_TOKEN", err)
+}
+
+func consulHasACLs(ctx context.Context, client *consul.Client) (bool, error) {
+	_, _, err := client.ACL().TokenReadSelf(consulQuery(ctx))
+	if aclsAreOff(err) {
+		return false, nil
+	}
+	return true, doing("asking Consul about the token in CONSUL_HTTP_TOKEN", err)
+}
+
+// doing says what was being done, if it failed.
+func doing(what string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%s: %w", what, err)
+}
