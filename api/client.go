@@ -25,16 +25,20 @@ type Config struct {
 	Namespace string
 	// Token is a Nomad ACL token.
 	Token string
+	// CACert is a PEM file of the only authorities to trust at an https Address. Without it, the
+	// system's are. It is not used if HTTPClient has a Transport.
+	CACert string
 	// HTTPClient is optional. Its redirect policy is not used.
 	HTTPClient *http.Client
 }
 
-// DefaultConfig reads BIVY_ADDR, NOMAD_NAMESPACE and NOMAD_TOKEN.
+// DefaultConfig reads BIVY_ADDR, BIVY_CACERT or else NOMAD_CACERT, NOMAD_NAMESPACE and NOMAD_TOKEN.
 func DefaultConfig() Config {
 	return Config{
 		Address:   cmp.Or(os.Getenv("BIVY_ADDR"), DefaultAddress),
 		Namespace: cmp.Or(os.Getenv("NOMAD_NAMESPACE"), DefaultNamespace),
 		Token:     os.Getenv("NOMAD_TOKEN"),
+		CACert:    cmp.Or(os.Getenv("BIVY_CACERT"), os.Getenv("NOMAD_CACERT")),
 	}
 }
 
@@ -60,6 +64,12 @@ func NewClient(config Config) (*Client, error) {
 	}
 	if config.HTTPClient != nil {
 		c.http = *config.HTTPClient
+	}
+	if config.CACert != "" && c.http.Transport == nil && strings.HasPrefix(strings.ToLower(address), "https:") {
+		var err error
+		if c.http.Transport, err = transportTrusting(config.CACert); err != nil {
+			return nil, err
+		}
 	}
 	// A function's redirect is its answer, and following it would pass the token on.
 	c.http.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
@@ -144,6 +154,9 @@ func (c *Client) send(req *http.Request) (*http.Response, error) {
 	if cause := req.Context().Err(); cause != nil {
 		return nil, cause
 	}
+	if mistake := c.tlsMistake(err); mistake != nil {
+		return nil, mistake
+	}
 	if wrapped, ok := err.(*url.Error); ok {
 		err = wrapped.Err
 	}
@@ -164,9 +177,13 @@ func (c *Client) expectSuccess(req *http.Request) (*http.Response, error) {
 // failure reads and closes an error reply.
 func (c *Client) failure(resp *http.Response) error {
 	defer resp.Body.Close()
+	body, _ := io.ReadAll(io.LimitReader(resp.Body, 1<<20)) // what is cut short does not parse
 	var failure Error
-	if err := json.NewDecoder(io.LimitReader(resp.Body, 1<<20)).Decode(&failure); err == nil && failure.Message != "" {
+	if json.Unmarshal(body, &failure) == nil && failure.Message != "" {
 		return &failure
+	}
+	if wantsTLS(resp.StatusCode, body) {
+		return Errorf(ErrorInvalidArgument, "%s speaks only TLS; use %s", c.address, strings.Replace(c.address, "http:", "https:", 1))
 	}
 	if resp.Request.Method == http.MethodHead && resp.StatusCode == http.StatusNotFound {
 		return Errorf(ErrorNotFound, "%s", resp.Request.URL.Path)

@@ -81,7 +81,7 @@ func (t *turn) run(ctx context.Context) {
 	}
 	token := rand.Text()
 	defer t.admit(token, a)()
-	ref, err := t.jobs.dispatch(ctx, api.KeyOf(t.env), job, ticket{t.config.URL, token})
+	ref, err := t.jobs.dispatch(ctx, api.KeyOf(t.env), job, ticket{t.config.URL, token, t.config.Platform.PublicKey})
 	switch {
 	case err == nil:
 		defer t.jobs.release(ctx, ref)

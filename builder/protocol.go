@@ -18,6 +18,8 @@ const (
 type ticket struct {
 	URL   string `json:"url"`
 	Token string `json:"token"`
+	// PublicKey verifies the manager at an https URL.
+	PublicKey string `json:"public_key,omitempty"`
 }
 
 // order tells a task what to build. It does not pass through Nomad, which would show and interpolate it.

@@ -47,6 +47,9 @@ func RunTask(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("reading the dispatch's payload: %w", err)
 	}
+	if err := t.manager.trust(); err != nil {
+		return err
+	}
 	_ = os.Remove(payloadFile) // the build has no need of it, and could do no harm with it
 	if err := t.run(ctx); ctx.Err() == nil {
 		return err

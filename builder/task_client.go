@@ -5,11 +5,13 @@ import (
 	"encoding/json"
 	"io"
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/bivyfn/bivy/api"
 	"github.com/bivyfn/bivy/internal/blocking"
 	"github.com/bivyfn/bivy/internal/jsonhttp"
+	"github.com/bivyfn/bivy/internal/signing"
 )
 
 const (
@@ -30,6 +32,18 @@ func insist(ctx context.Context, request func() error) error {
 			return err
 		}
 	}
+}
+
+// trust lets this process verify a manager that speaks TLS.
+func (t ticket) trust() error {
+	if !strings.HasPrefix(t.URL, "https:") {
+		return nil
+	}
+	cluster, err := signing.NewVerifier(t.PublicKey)
+	if err == nil {
+		jsonhttp.TrustServers(cluster)
+	}
+	return err
 }
 
 func (t ticket) call(ctx context.Context, method, path string, in, out any) error {

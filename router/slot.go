@@ -6,6 +6,8 @@ import (
 	"slices"
 	"syscall"
 	"time"
+
+	"github.com/bivyfn/bivy/internal/workerapi"
 )
 
 const (
@@ -36,8 +38,16 @@ func (s *slot) close(now time.Time) {
 // usable finds a connection that died while idle, before a call is written to
 // it and can no longer be repeated.
 func (s *slot) usable(now time.Time) bool {
+	if now.Sub(s.freedAt) < trustedIdle {
+		return true
+	}
 	conn, ok := s.conn.(syscall.Conn)
-	if !ok || now.Sub(s.freedAt) < trustedIdle {
+	if secure, isSecure := s.conn.(workerapi.SecureConn); isSecure {
+		if conn, ok = secure.Quiet(); !ok {
+			return false
+		}
+	}
+	if !ok {
 		return true
 	}
 	raw, err := conn.SyscallConn()

@@ -58,6 +58,7 @@ func (f *flagSet) explain(err error) error {
 func (f *flagSet) clientConfig() *api.Config {
 	config := api.DefaultConfig()
 	f.Func("address", "The API's `url`. Overrides BIVY_ADDR. Default: "+api.DefaultAddress+".", assign(&config.Address))
+	f.Func("ca-cert", "A PEM `file` of the CA that signed the API's certificate. Overrides BIVY_CACERT and NOMAD_CACERT.", assign(&config.CACert))
 	f.Func("namespace", "The Nomad `namespace` to work in. Overrides NOMAD_NAMESPACE.", assign(&config.Namespace))
 	f.Func("token", "A Nomad ACL `token`. Overrides NOMAD_TOKEN.", assign(&config.Token))
 	return &config

@@ -23,6 +23,8 @@ type Instance struct {
 	Address string `json:"address"`
 	// Custom marks a custom runtime. It takes loads and calls on one port, so calls must go to "/".
 	Custom bool `json:"custom,omitempty"`
+	// TLS says that the worker speaks only TLS.
+	TLS bool `json:"tls,omitempty"`
 }
 
 // Demand is a router telling the scheduler that calls have no slot.

@@ -41,7 +41,7 @@ func serviceOf(i Instance) consul.AgentService {
 			"version=" + strconv.Itoa(i.Version.Number),
 			"environment=" + i.Environment,
 		},
-		Meta:    map[string]string{"allocation_id": i.AllocationID, "custom_runtime": strconv.FormatBool(i.Custom)},
+		Meta:    map[string]string{"allocation_id": i.AllocationID, "custom_runtime": strconv.FormatBool(i.Custom), "tls": strconv.FormatBool(i.TLS)},
 		Weights: consul.AgentWeights{Passing: 1, Warning: 1},
 	}
 }
@@ -60,6 +60,7 @@ func instanceOf(entry *consul.CatalogService) Instance {
 		AllocationID: entry.ServiceMeta["allocation_id"],
 		Address:      joinAddress(entry.ServiceAddress, entry.ServicePort),
 		Custom:       entry.ServiceMeta["custom_runtime"] == "true",
+		TLS:          entry.ServiceMeta["tls"] == "true",
 	}
 }
 

@@ -6,28 +6,22 @@ import (
 	"context"
 	"encoding/json"
 	"io"
-	"net"
 	"net/http"
 	"strings"
-	"time"
 
 	"github.com/bivyfn/bivy/api"
 )
 
 const maxReply = 64 << 20
 
-// Transport reaches other parts of Bivy. It ignores proxy settings, which are
-// meant for traffic that leaves the cluster.
-var Transport = &http.Transport{
-	DialContext:         (&net.Dialer{Timeout: 3 * time.Second, KeepAlive: 5 * time.Second}).DialContext,
-	MaxIdleConnsPerHost: 32,
-	IdleConnTimeout:     time.Minute,
-	DisableCompression:  true,
-}
-
 // Call sends in and reads out; either may be nil. The peer's api.Error comes
 // back as it is, and a peer that does not answer gives api.ErrorUnavailable.
 func Call(ctx context.Context, method, url, token string, in, out any) error {
+	return CallThrough(ctx, Transport, method, url, token, in, out)
+}
+
+// CallThrough is Call with another transport.
+func CallThrough(ctx context.Context, transport http.RoundTripper, method, url, token string, in, out any) error {
 	var body bytes.Buffer
 	if in != nil {
 		if err := json.NewEncoder(&body).Encode(in); err != nil {
@@ -40,7 +34,7 @@ func Call(ctx context.Context, method, url, token string, in, out any) error {
 	}
 	req.Header.Set("Authorization", "Bearer "+token)
 	req.Header.Set("Content-Type", "application/json")
-	resp, err := Transport.RoundTrip(req)
+	resp, err := transport.RoundTrip(req)
 	if err != nil {
 		return unavailable(req, err)
 	}

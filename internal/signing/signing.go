@@ -45,8 +45,9 @@ type issued struct {
 
 // Signer issues tokens. It is safe for concurrent use.
 type Signer struct {
-	key    ed25519.PrivateKey
-	recent *lru.Cache[Claims, issued]
+	key      ed25519.PrivateKey
+	recent   *lru.Cache[Claims, issued]
+	verifier *Verifier
 }
 
 // NewSigner takes a secret of SeedSize bytes.
@@ -55,8 +56,16 @@ func NewSigner(seed []byte) (*Signer, error) {
 		return nil, errors.New("the signing key has the wrong length")
 	}
 	recent, err := lru.New[Claims, issued](cacheSize)
-	return &Signer{ed25519.NewKeyFromSeed(seed), recent}, err
+	if err != nil {
+		return nil, err
+	}
+	s := &Signer{key: ed25519.NewKeyFromSeed(seed), recent: recent}
+	s.verifier, err = NewVerifier(s.PublicKey())
+	return s, err
 }
+
+// Verifier checks what s has signed.
+func (s *Signer) Verifier() *Verifier { return s.verifier }
 
 // PublicKey is the text that NewVerifier takes.
 func (s *Signer) PublicKey() string {

@@ -3,6 +3,7 @@ package worker
 import (
 	"bytes"
 	"context"
+	"crypto/tls"
 	"errors"
 	"net"
 	"net/http"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
+	"github.com/bivyfn/bivy/internal/signing"
 	"github.com/bivyfn/bivy/internal/workerapi"
 )
 
@@ -33,9 +35,11 @@ type port struct {
 	control   chan net.Conn
 	strangers chan struct{}
 	loops     sync.WaitGroup
+	tls       *tls.Config // nil for a plain port
 }
 
-func openPort(w *worker, listener net.Listener) *port {
+// openPort speaks only TLS if there is an identity.
+func openPort(w *worker, listener net.Listener, identity *signing.Identity) *port {
 	p := &port{Listener: listener, worker: w, control: make(chan net.Conn), strangers: make(chan struct{}, maxStrangers)}
 	p.server = &http.Server{
 		Handler:           w.controlHandler(),
@@ -43,6 +47,9 @@ func openPort(w *worker, listener net.Listener) *port {
 		IdleTimeout:       2 * time.Minute, // longer than the client's, so that the client closes first
 		MaxHeaderBytes:    16 << 10,
 		ErrorLog:          w.log.StandardLogger(&hclog.StandardLoggerOptions{ForceLevel: hclog.Warn}),
+	}
+	if identity != nil {
+		p.tls, p.server.Handler = identity.ServerConfig(), w.withEndorsement(identity, p.server.Handler)
 	}
 	p.loops.Go(func() { _ = p.server.Serve(p) }) // it fails only when the port closes
 	p.loops.Go(p.acceptAll)
@@ -80,6 +87,9 @@ func (p *port) acceptAll() {
 			time.Sleep(acceptPause)
 			continue
 		}
+		if p.tls != nil {
+			conn = workerapi.SecureConn{Conn: tls.Server(conn, p.tls)}
+		}
 		p.strangers <- struct{}{}
 		go p.sort(conn)
 	}
@@ -106,7 +116,7 @@ func (p *port) sort(conn net.Conn) {
 
 // readGreeting returns a whole preamble, or the first bytes of anything else.
 func readGreeting(conn net.Conn) ([]byte, error) {
-	if err := conn.SetReadDeadline(time.Now().Add(greetingTimeout)); err != nil {
+	if err := conn.SetDeadline(time.Now().Add(greetingTimeout)); err != nil {
 		return nil, err
 	}
 	buffer := make([]byte, maxPreamble)
@@ -117,7 +127,7 @@ func readGreeting(conn net.Conn) ([]byte, error) {
 		}
 		have += n
 		if have > 0 && (buffer[0] != workerapi.PreambleMark || bytes.IndexByte(buffer[:have], '\n') >= 0) {
-			return buffer[:have], conn.SetReadDeadline(time.Time{})
+			return buffer[:have], conn.SetDeadline(time.Time{})
 		}
 	}
 	return nil, errors.New("the preamble is too long")

@@ -17,6 +17,7 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
+	"github.com/bivyfn/bivy/internal/jsonhttp"
 	"github.com/bivyfn/bivy/internal/logbook"
 	"github.com/bivyfn/bivy/internal/runtimes"
 	"github.com/bivyfn/bivy/internal/signing"
@@ -97,6 +98,13 @@ func serve(ctx context.Context, s settings, listener net.Listener, log hclog.Log
 	if err != nil {
 		return err
 	}
+	var identity *signing.Identity
+	if s.TLS {
+		jsonhttp.TrustServers(verifier)
+		if identity, err = announceIdentity(s.stdout); err != nil {
+			return err
+		}
+	}
 	packages, err := newPackages(filepath.Join(s.dir, "packages"), log)
 	if err != nil {
 		return err
@@ -119,7 +127,7 @@ func serve(ctx context.Context, s settings, listener net.Listener, log hclog.Log
 	}
 	w.tasks.Go(w.echoLogs)
 	w.sampleMemory()
-	port := openPort(w, listener)
+	port := openPort(w, listener, identity)
 	log.Info("ready", "address", listener.Addr(), "language", s.Language, "capacity", s.Capacity)
 
 	<-ctx.Done()

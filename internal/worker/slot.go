@@ -16,11 +16,21 @@ func (w *worker) serveSlot(conn net.Conn, line []byte) {
 	if verdict == workerapi.Admitted {
 		defer in.gate.leave()
 		if err == nil {
-			in.process.Serve(conn)
+			w.handOver(conn, in)
 			return
 		}
 	}
 	_ = conn.Close()
+}
+
+// handOver stays between the router and the runtime only if there is TLS to undo.
+func (w *worker) handOver(conn net.Conn, in *instance) {
+	secure, ok := conn.(workerapi.SecureConn)
+	if !ok {
+		in.process.Serve(conn)
+	} else if err := relay(w.life, secure, in.process.Serve); err != nil {
+		w.log.Warn("cannot relay a connection", "error", err)
+	}
 }
 
 func (w *worker) takeSlot(conn net.Conn, line []byte) (*instance, workerapi.Verdict) {

@@ -18,6 +18,8 @@ type Client struct {
 	AllocationID string
 	Term         uint64
 	Signer       *signing.Signer
+
+	secure *http.Transport // nil for a plain worker
 }
 
 // State returns the worker's state, waiting up to wait for a revision other than after.
@@ -42,5 +44,8 @@ func (c Client) Unload(ctx context.Context, id string, deadline time.Duration) e
 
 func (c Client) call(ctx context.Context, method, path string, in, out any) error {
 	token := c.Signer.Token(signing.Claims{Scope: ScopeControl, Subject: c.AllocationID, Term: c.Term})
+	if c.secure != nil {
+		return jsonhttp.CallThrough(ctx, c.secure, method, "https://"+c.Address+path, token, in, out)
+	}
 	return jsonhttp.Call(ctx, method, "http://"+c.Address+path, token, in, out)
 }

@@ -23,6 +23,8 @@ type Config struct {
 	Language  string       `json:"language,omitempty"`
 	Runtime   api.Runtime  `json:"runtime"`
 	Capacity  api.Capacity `json:"capacity"`
+	// TLS makes the port speak only TLS.
+	TLS bool `json:"tls,omitempty"`
 }
 
 // Encode uses base64 so that Nomad interpolates nothing in users' text.

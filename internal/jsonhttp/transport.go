@@ -1,0 +1,69 @@
+package jsonhttp
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"net"
+	"net/http"
+	"sync/atomic"
+	"time"
+
+	"github.com/bivyfn/bivy/internal/signing"
+)
+
+const handshakeTimeout = 10 * time.Second
+
+var (
+	dialer = &net.Dialer{Timeout: 3 * time.Second, KeepAlive: 5 * time.Second}
+	// A process belongs to one cluster.
+	serversTLS atomic.Pointer[tls.Config]
+)
+
+// Transport reaches other parts of Bivy; by https, only the servers that TrustServers allows.
+var Transport = newTransport(serversTLS.Load)
+
+// TrustServers lets Transport reach a cluster's servers by https.
+func TrustServers(cluster *signing.Verifier) {
+	serversTLS.Store(cluster.ClientConfig(signing.ServerName))
+}
+
+// NewTransport is like Transport, for an https peer that is not a server.
+func NewTransport(config *tls.Config) *http.Transport {
+	return newTransport(func() *tls.Config { return config })
+}
+
+// newTransport ignores proxy settings, which are meant for traffic that leaves the cluster.
+func newTransport(config func() *tls.Config) *http.Transport {
+	return &http.Transport{
+		DialContext: dialer.DialContext,
+		DialTLSContext: func(ctx context.Context, _, address string) (net.Conn, error) {
+			return DialTLS(ctx, address, config())
+		},
+		MaxIdleConnsPerHost: 32,
+		IdleConnTimeout:     time.Minute,
+		DisableCompression:  true,
+	}
+}
+
+// DialTLS returns once the peer is verified.
+func DialTLS(ctx context.Context, address string, config *tls.Config) (net.Conn, error) {
+	if config == nil {
+		return nil, errors.New("the cluster's key is not known")
+	}
+	socket, err := dialer.DialContext(ctx, "tcp", address)
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
+	defer cancel()
+	conn := tls.Client(socket, config)
+	if err := conn.HandshakeContext(ctx); err != nil {
+		_ = socket.Close()
+		if _, plain := errors.AsType[tls.RecordHeaderError](err); plain {
+			err = errors.New("it does not speak TLS; give every server a tls block, or none")
+		}
+		return nil, err
+	}
+	return conn, nil
+}
