@@ -125,7 +125,9 @@ func (s *Scheduler) adoptJob(ref nomadjob.Ref, job *nomad.JobListStub, now time.
 		p.inNomad = true
 		return
 	}
-	if a := s.track(p, ref, job.Meta, now); job.Status == "dead" && !a.dropped {
+	a := s.track(p, ref, job.Meta, now)
+	a.adopted = true
+	if job.Status == "dead" && !a.dropped {
 		s.stopAllocation(a, now)
 	}
 }

@@ -20,6 +20,10 @@ type allocation struct {
 	pool   *pool
 	digest string
 	custom bool
+	// tls follows the job, not this server, so that turning TLS on or off drains the old workers.
+	tls bool
+	// adopted is set if the job was found in Nomad, rather than dispatched in this term.
+	adopted bool
 	// ctx ends when the allocation is dropped.
 	ctx    context.Context
 	cancel context.CancelFunc
@@ -73,7 +77,7 @@ func (a *allocation) room() int {
 func (s *Scheduler) track(p *pool, job nomadjob.Ref, meta map[string]string, now time.Time) *allocation {
 	a := &allocation{
 		job: job, pool: p, digest: meta[jobspecs.MetaDigest], custom: meta[metaCustom] == "true", trackedAt: now,
-		placed: make(chan struct{}), instances: map[string]*instance{},
+		tls: meta[jobspecs.MetaTLS] == "true", placed: make(chan struct{}), instances: map[string]*instance{},
 	}
 	a.ctx, a.cancel = context.WithCancel(s.ctx)
 	s.allocations[job] = a
@@ -109,6 +113,9 @@ func (s *Scheduler) syncAllocation(a *allocation, now time.Time) {
 		a.worker = workerapi.Client{
 			Address: nomadjob.Address(stub, jobspecs.PortLabel), AllocationID: stub.ID,
 			Term: s.term.Number, Signer: s.config.Signer,
+		}
+		if a.tls {
+			a.worker = a.worker.WithTLS()
 		}
 		a.blockage = nomadjob.Blockage{}
 		a.nodeID = stub.NodeID

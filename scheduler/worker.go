@@ -2,6 +2,7 @@ package scheduler
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -41,7 +42,7 @@ func (s *Scheduler) attend(ctx context.Context, a *allocation) {
 	for gap := time.Duration(0); blocking.Sleep(ctx, gap); {
 		asked := time.Now()
 		limited, cancel := context.WithTimeout(ctx, wait+workerSlack)
-		state, err := a.worker.State(limited, revision, wait)
+		state, err := s.poll(limited, a, revision, wait)
 		cancel()
 		now := time.Now()
 		s.locked(func() {
@@ -89,6 +90,11 @@ func (s *Scheduler) workerSilent(a *allocation, err error, silence, sincePlaced 
 			s.log.Warn("a worker obeys a newer scheduler; stepping down")
 			s.resign()
 		}
+		return
+	}
+	if errors.Is(err, errStranger) && s.mayStop() {
+		s.stopAllocation(a, now)
+		s.reconcilePool(a.pool, now)
 		return
 	}
 	dead := silence >= silenceLimit
