@@ -11,11 +11,24 @@ func archivePath(sum Checksum) string { return "/v1/archives/" + url.PathEscape(
 
 // HasArchive reports whether an upload can be left out.
 func (c *Client) HasArchive(ctx context.Context, sum Checksum) (bool, error) {
-	err := c.call(ctx, http.MethodHead, archivePath(sum), nil, nil, nil)
-	if HasCode(err, ErrorNotFound) {
-		return false, nil
+	req, err := c.newRequest(ctx, http.MethodHead, archivePath(sum), nil, nil)
+	if err != nil {
+		return false, err
 	}
-	return err == nil, err
+	resp, err := c.send(req)
+	if err != nil {
+		return false, err
+	}
+	if resp.StatusCode < http.StatusMultipleChoices {
+		return true, resp.Body.Close()
+	}
+	switch err = c.failure(resp); resp.StatusCode {
+	case http.StatusNotFound:
+		return false, nil
+	case http.StatusForbidden: // the reply has no body to say why
+		return false, Errorf(ErrorNotAuthorized, "the Nomad token needs submit-job in the namespace %q", c.namespace)
+	}
+	return false, err
 }
 
 // UploadArchive streams size bytes to the server, which verifies them.

@@ -14,6 +14,7 @@ import (
 	"github.com/julienschmidt/httprouter"
 
 	"github.com/bivyfn/bivy/api"
+	"github.com/bivyfn/bivy/internal/access"
 	"github.com/bivyfn/bivy/internal/archive"
 	"github.com/bivyfn/bivy/internal/jsonhttp"
 	"github.com/bivyfn/bivy/internal/logbook"
@@ -52,6 +53,7 @@ type Cluster interface {
 
 // Config is what the API needs.
 type Config struct {
+	Access      Access
 	Store       *store.Store
 	Mirror      *store.Mirror
 	Archives    archive.Storage
@@ -80,6 +82,9 @@ type request struct {
 	w         http.ResponseWriter
 	params    httprouter.Params
 	namespace string
+	need      need
+	// caller is nil where the endpoint needs nothing.
+	caller *access.Caller
 }
 
 // endpoint is one route of the API. Its handler returns the reply, or nil if it has answered itself.
@@ -87,6 +92,7 @@ type endpoint struct {
 	method, path string
 	// accepts is the content type that a request must declare, if any.
 	accepts string
+	need    need
 	handle  func(*request) (any, error)
 }
 
@@ -97,33 +103,35 @@ const (
 
 func (s *server) endpoints() []endpoint {
 	all := []endpoint{
-		{http.MethodGet, "/healthz", "", s.health},
-		{http.MethodGet, "/v1/status", "", s.status},
-		{http.MethodGet, "/metrics", "", s.metrics},
-		{http.MethodGet, "/v1/traffic", "", s.traffic},
-		{http.MethodPost, "/v1/sync", jsonType, s.sync},
-		{http.MethodPost, "/v1/batch", jsonType, s.batch},
-		{http.MethodPut, "/v1/archives/:sum", binaryType, s.uploadArchive},
-		{http.MethodHead, "/v1/archives/:sum", "", s.keepArchive},
-		{http.MethodGet, "/v1/archives/:sum", "", s.downloadArchive},
-		{http.MethodPost, "/v1/packages/:name/rebuild", jsonType, s.rebuildPackage},
-		{http.MethodGet, "/v1/functions/:name/status", "", s.functionReport},
-		{http.MethodGet, "/v1/functions/:name/logs", "", s.functionLogs},
-		{http.MethodGet, "/v1/logs", "", s.namespaceLogs},
-		{http.MethodPost, "/v1/functions/:name/await", jsonType, s.awaitFunction},
-		{http.MethodPost, "/v1/functions/:name/rollback", jsonType, s.rollbackFunction},
+		{http.MethodGet, "/healthz", "", needNothing, s.health},
+		{http.MethodGet, "/v1/status", "", needOverview, s.status},
+		{http.MethodGet, "/metrics", "", needMetrics, s.metrics},
+		{http.MethodGet, "/v1/traffic", "", needOverview, s.traffic},
+		{http.MethodPost, "/v1/sync", jsonType, needSync, s.sync},
+		{http.MethodPost, "/v1/batch", jsonType, needWrite, s.batch},
+		{http.MethodGet, "/v1/snapshot", "", needManagement, s.saveSnapshot},
+		{http.MethodPut, "/v1/snapshot", binaryType, needManagement, s.restoreSnapshot},
+		{http.MethodPut, "/v1/archives/:sum", binaryType, needSubmit, s.uploadArchive},
+		{http.MethodHead, "/v1/archives/:sum", "", needSubmit, s.keepArchive},
+		{http.MethodGet, "/v1/archives/:sum", "", needRead, s.downloadArchive},
+		{http.MethodPost, "/v1/packages/:name/rebuild", jsonType, needSubmit, s.rebuildPackage},
+		{http.MethodGet, "/v1/functions/:name/status", "", needRead, s.functionReport},
+		{http.MethodGet, "/v1/functions/:name/logs", "", needLogs, s.functionLogs},
+		{http.MethodGet, "/v1/logs", "", needLogList, s.namespaceLogs},
+		{http.MethodPost, "/v1/functions/:name/await", jsonType, needSubmit, s.awaitFunction},
+		{http.MethodPost, "/v1/functions/:name/rollback", jsonType, needSubmit, s.rollbackFunction},
 	}
 	for _, method := range callMethods {
-		all = append(all, endpoint{method, "/v1/functions/:name/invoke", "", s.invoke})
+		all = append(all, endpoint{method, "/v1/functions/:name/invoke", "", needCall, s.invoke})
 	}
 	for _, kind := range api.Kinds() {
 		c, path := collection{s, kind}, "/v1/"+kind.Plural()
 		all = append(all,
-			endpoint{http.MethodGet, path, "", c.list},
-			endpoint{http.MethodPost, path, jsonType, c.create},
-			endpoint{http.MethodGet, path + "/:name", "", c.get},
-			endpoint{http.MethodPut, path + "/:name", jsonType, c.update},
-			endpoint{http.MethodDelete, path + "/:name", "", c.delete},
+			endpoint{http.MethodGet, path, "", needList, c.list},
+			endpoint{http.MethodPost, path, jsonType, needWrite, c.create},
+			endpoint{http.MethodGet, path + "/:name", "", needRead, c.get},
+			endpoint{http.MethodPut, path + "/:name", jsonType, needWrite, c.update},
+			endpoint{http.MethodDelete, path + "/:name", "", needSubmit, c.delete},
 		)
 	}
 	return slices.Concat(all, s.invocationEndpoints(), s.workflowEndpoints())
@@ -151,9 +159,12 @@ func New(config Config) http.Handler {
 func (s *server) serve(e endpoint) httprouter.Handle {
 	return func(w http.ResponseWriter, r *http.Request, params httprouter.Params) {
 		w.Header().Set("X-Content-Type-Options", "nosniff")
-		req := &request{r, w, params, cmp.Or(r.URL.Query().Get("namespace"), api.DefaultNamespace)}
+		req := &request{r, w, params, cmp.Or(r.URL.Query().Get("namespace"), api.DefaultNamespace), e.need, nil}
 		var reply any
 		err := s.checkBrowser(r, e.accepts)
+		if err == nil {
+			err = s.authorize(req)
+		}
 		if err == nil {
 			reply, err = e.handle(req)
 		}
@@ -162,9 +173,9 @@ func (s *server) serve(e endpoint) httprouter.Handle {
 			if api.HasCode(err, api.ErrorInternal) && r.Context().Err() == nil {
 				s.Logger.Error("request failed", "method", r.Method, "path", r.URL.Path, "error", err)
 			}
-			refuse(w, err)
+			refuse(w, req.withholdError(err))
 		case reply != nil:
-			jsonhttp.Write(w, http.StatusOK, reply)
+			jsonhttp.Write(w, http.StatusOK, req.withhold(reply))
 		}
 	}
 }

@@ -24,16 +24,27 @@ func (s *server) uploadArchive(r *request) (any, error) {
 	if r.ContentLength > api.MaxArchiveSize {
 		return nil, errArchiveTooLarge
 	}
-	return r.noContent(s.receive(r.Context(), sum, r.Body, true))
+	if err := s.receive(r.Context(), sum, r.Body, true); err != nil {
+		return nil, err
+	}
+	return r.noContent(s.leaveReceipt(r, sum.Sum))
 }
 
 // keepArchive also holds off collection, as the caller is about to refer to the archive.
 func (s *server) keepArchive(r *request) (any, error) {
-	return r.noContent(s.Archives.Touch(r.Context(), r.params.ByName("sum")))
+	sum := r.params.ByName("sum")
+	if err := s.requireOwn(r, r.namespace, sum); err != nil {
+		return nil, err
+	}
+	return r.noContent(s.Archives.Touch(r.Context(), sum))
 }
 
 func (s *server) downloadArchive(r *request) (any, error) {
-	return nil, SendArchive(r.Context(), r.w, s.Archives, r.params.ByName("sum"))
+	sum := r.params.ByName("sum")
+	if err := s.requireOwn(r, r.namespace, sum); err != nil {
+		return nil, err
+	}
+	return nil, SendArchive(r.Context(), r.w, s.Archives, sum)
 }
 
 // SendArchive answers with a stored archive. After an error, nothing has been written.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"net/http"
 	"net/url"
+	"slices"
 	"strconv"
 
 	"github.com/bivyfn/bivy/api"
@@ -20,9 +21,9 @@ type Invocations interface {
 
 func (s *server) invocationEndpoints() []endpoint {
 	return []endpoint{
-		{http.MethodGet, "/v1/invocations", "", s.listInvocations},
-		{http.MethodGet, "/v1/invocations/:id", "", s.getInvocation},
-		{http.MethodPost, "/v1/invocations/:id/retry", jsonType, s.retryInvocation},
+		{http.MethodGet, "/v1/invocations", "", needLogList, s.listInvocations},
+		{http.MethodGet, "/v1/invocations/:id", "", needResult, s.getInvocation},
+		{http.MethodPost, "/v1/invocations/:id/retry", jsonType, needCall, s.retryInvocation},
 	}
 }
 
@@ -48,7 +49,11 @@ func (s *server) listInvocations(r *request) (any, error) {
 			return nil, api.Errorf(api.ErrorInvalidArgument, "limit: %.40q is not a whole number", text)
 		}
 	}
-	return s.Invocations.List(r.Context(), r.namespace, q)
+	page, err := s.Invocations.List(r.Context(), r.namespace, q)
+	if err == nil {
+		page.Items = slices.DeleteFunc(page.Items, func(call api.Invocation) bool { return !r.covers(call.Namespace) })
+	}
+	return page, err
 }
 
 func (s *server) getInvocation(r *request) (any, error) {

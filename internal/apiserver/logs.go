@@ -79,14 +79,14 @@ func (s *server) serveLogs(r *request, filter logbook.Filter, ended func() error
 	for {
 		_ = control.SetWriteDeadline(time.Now().Add(logWriteLimit))
 		for _, line := range reader.Lines(page) {
-			if !line.Time.Before(q.Since) && encoder.Encode(line) != nil {
+			if (r.namespace != api.AllNamespaces || r.covers(line.Namespace)) && !line.Time.Before(q.Since) && encoder.Encode(line) != nil {
 				return nil
 			}
 		}
 		if control.Flush() != nil || !follow {
 			return nil
 		}
-		if page, err = s.nextLogs(ctx, filter, page, ended); err != nil {
+		if page, err = s.nextLogs(ctx, filter, page, func() error { return cmp.Or(s.authorize(r), ended()) }); err != nil {
 			_ = encoder.Encode(map[string]*api.Error{"error": api.AsError(err)}) // a caller that has left cannot be told
 			return nil
 		}

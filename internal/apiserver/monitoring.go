@@ -13,12 +13,12 @@ func (s *server) metrics(r *request) (any, error) {
 }
 
 func (s *server) traffic(r *request) (any, error) {
-	return s.Cluster.Traffic(r.Context(), traffic.Query{Namespace: r.namespace}), nil
+	return s.Cluster.Traffic(r.Context(), traffic.Query{Namespaces: s.covered(r)}), nil
 }
 
 func (s *server) addTraffic(ctx context.Context, report *api.FunctionReport) {
 	m := report.Function.Metadata
-	recent := s.Cluster.Traffic(ctx, traffic.Query{Namespace: m.Namespace, UID: m.UID})
+	recent := s.Cluster.Traffic(ctx, traffic.Query{Namespaces: []string{m.Namespace}, UID: m.UID})
 	if len(recent.Functions) > 0 {
 		report.LastFailedCall = recent.Functions[0].LastFailedCall
 	}

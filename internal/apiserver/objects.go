@@ -56,10 +56,6 @@ func (c collection) list(r *request) (any, error) {
 	return page, c.withTriggerStatus(r.Context(), page.Items)
 }
 
-func (r *request) covers(namespace string) bool {
-	return r.namespace == namespace || r.namespace == api.AllNamespaces
-}
-
 func (c collection) get(r *request) (any, error) {
 	o, _, err := c.current(r.Context(), r.key(c.kind))
 	if err != nil {
@@ -97,6 +93,9 @@ func (s *server) present(o api.Object) api.Object {
 }
 
 func (s *server) rebuildPackage(r *request) (any, error) {
+	if err := s.checkRebuild(r); err != nil {
+		return nil, err
+	}
 	p, err := s.Store.Rebuild(r.Context(), r.key(api.KindPackage))
 	if err != nil {
 		return nil, err
@@ -104,10 +103,22 @@ func (s *server) rebuildPackage(r *request) (any, error) {
 	return s.present(p), nil
 }
 
+// checkRebuild takes a build as a change of code, since it may fetch other dependencies.
+func (s *server) checkRebuild(r *request) error {
+	if r.caller.Unlimited() {
+		return nil
+	}
+	p, _, err := s.current(r.Context(), r.key(api.KindPackage))
+	if err != nil {
+		return err
+	}
+	return s.checkChanges(r, []api.Change{{Action: api.ActionUpdate, Object: p}})
+}
+
 func (c collection) create(r *request) (any, error) {
 	o, err := c.write(r, api.ActionCreate)
 	if err == nil {
-		jsonhttp.Write(r.w, http.StatusCreated, o)
+		jsonhttp.Write(r.w, http.StatusCreated, r.withhold(o))
 	}
 	return nil, err
 }
@@ -173,13 +184,16 @@ func (s *server) apply(r *request, changes []api.Change, dryRun bool) ([]api.Obj
 	if err := store.Validate(changes); err != nil {
 		return nil, err
 	}
+	if err := s.checkChanges(r, changes); err != nil {
+		return nil, err
+	}
 	inline := literals{tempDir: s.TempDir}
 	defer inline.close()
 	for _, change := range changes {
 		if change.Action == api.ActionDelete {
 			continue
 		}
-		if err := s.admit(r.Context(), change.Object, &inline, dryRun); err != nil {
+		if err := s.admit(r, change.Object, &inline, dryRun); err != nil {
 			return nil, store.Blame(api.KeyOf(change.Object), err)
 		}
 	}
@@ -197,12 +211,19 @@ func (s *server) apply(r *request, changes []api.Change, dryRun bool) ([]api.Obj
 }
 
 // admit makes sure of what an object needs outside the store.
-func (s *server) admit(ctx context.Context, o api.Object, inline *literals, dryRun bool) error {
-	if err := s.Cluster.CheckNamespace(ctx, o.Meta().Namespace); err != nil {
+func (s *server) admit(r *request, o api.Object, inline *literals, dryRun bool) error {
+	if err := s.Cluster.CheckNamespace(r.Context(), o.Meta().Namespace); err != nil {
 		return err
 	}
-	if p, ok := o.(*api.Package); ok {
-		return s.admitArchives(ctx, p, inline, dryRun)
+	p, ok := o.(*api.Package)
+	if !ok {
+		return s.Cluster.Admit(o)
 	}
-	return s.Cluster.Admit(o)
+	// A dry run comes before the uploads.
+	if !dryRun {
+		if err := s.checkUploads(r, p); err != nil {
+			return err
+		}
+	}
+	return s.admitArchives(r.Context(), p, inline, dryRun)
 }

@@ -1,6 +1,8 @@
 package apiserver
 
 import (
+	"slices"
+
 	"github.com/bivyfn/bivy/api"
 	"github.com/bivyfn/bivy/internal/version"
 )
@@ -17,14 +19,19 @@ func (s *server) status(r *request) (any, error) {
 	}
 	_, err := s.Mirror.CatchUp(r.Context())
 	note("the counts may be out of date", err)
+	namespaces := s.covered(r)
 	for _, kind := range api.Kinds() {
-		status.Objects[kind] = s.Mirror.Count(kind, r.namespace)
+		status.Objects[kind] = 0
+		for _, namespace := range namespaces {
+			status.Objects[kind] += s.Mirror.Count(kind, namespace)
+		}
 	}
 	routers, err := s.Cluster.Routers(r.Context())
 	note("cannot list the routers", err)
 	pools, err := s.Scheduler.Pools(r.Context(), r.namespace)
 	note("cannot list the pools", err)
 	status.Routers, status.Pools = append(status.Routers, routers...), append(status.Pools, pools...)
+	status.Pools = slices.DeleteFunc(status.Pools, func(p api.Pool) bool { return !r.covers(p.Namespace) })
 	return status, nil
 }
 

@@ -28,7 +28,7 @@ func (s *server) workflowEndpoints() (all []endpoint) {
 		TLSHandshakeTimeout: 10 * time.Second, IdleConnTimeout: time.Minute, MaxIdleConns: 32, DisableCompression: true,
 	}
 	for _, method := range callMethods {
-		all = append(all, endpoint{method, workflowsPath + "/*path", "", func(r *request) (any, error) {
+		all = append(all, endpoint{method, workflowsPath + "/*path", "", needEngine, func(r *request) (any, error) {
 			return nil, s.proxyWorkflows(r, transport)
 		}})
 	}

@@ -30,10 +30,19 @@ func describe(err error) string {
 	if _, invalid := errors.AsType[api.FieldErrors](err); invalid {
 		return api.AsError(err).Error()
 	}
+	if lacksRights(err) {
+		return text + "\nSet NOMAD_TOKEN, or -token, to a Nomad ACL token that may do this."
+	}
 	if fromAPI || usage || strings.HasPrefix(text, "Error: ") {
 		return text
 	}
 	return "Error: " + text
+}
+
+// lacksRights tells a refusal of the user's token from one by the server's settings or of its own token.
+func lacksRights(err error) bool {
+	cause := api.AsError(err)
+	return cause.Code == api.ErrorNotAuthorized && (strings.Contains(cause.Message, "the Nomad token") || strings.Contains(cause.Message, "no Nomad token"))
 }
 
 // unreachable tells a server that does not answer from one that answers "unavailable".

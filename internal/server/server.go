@@ -19,6 +19,7 @@ import (
 
 	"github.com/bivyfn/bivy/api"
 	"github.com/bivyfn/bivy/builder"
+	"github.com/bivyfn/bivy/internal/access"
 	"github.com/bivyfn/bivy/internal/apiserver"
 	"github.com/bivyfn/bivy/internal/archive"
 	"github.com/bivyfn/bivy/internal/blocking"
@@ -57,6 +58,7 @@ type server struct {
 	signer   *signing.Signer
 	verifier *signing.Verifier
 	secrets  *secrets.Cache
+	guard    *access.Guard // nil without the API role
 	archives archive.Storage
 	literals *lru.Cache[api.Checksum, []byte]
 
@@ -87,7 +89,7 @@ func (s *server) connect(ctx context.Context, private bool) (err error) {
 	if s.nomad, s.consul, err = s.config.AgentClients(); err != nil {
 		return err
 	}
-	if err := s.checkExposure(ctx); err != nil {
+	if err := s.openGuard(ctx); err != nil {
 		return err
 	}
 	s.secrets = secrets.New(s.nomad, s.log.Named("secrets"))
@@ -158,6 +160,7 @@ func (s *server) run(ctx context.Context, options Options) error {
 		s.deliverInvocations(front)
 	}
 	if s.config.has(roleAPI) {
+		base.run(s.guard.Run)
 		front.run(s.serveAPI)
 		signs.run(s.announcer(discovery.APIService, s.api, nil))
 	}
@@ -218,7 +221,7 @@ func (s *server) serveAPI(ctx context.Context) error {
 	log := s.log.Named(roleAPI)
 	return s.api.serve(ctx, s.withProbes(apiserver.New(apiserver.Config{
 		Store: s.store, Mirror: s.mirror, Archives: s.archives, Scheduler: s.scheduler, Caller: s.router, Cluster: newCluster(s),
-		Metrics: s.metricsHandler(), Workflows: s.workflows(), Invocations: s.invocations,
+		Metrics: s.metricsHandler(), Workflows: s.workflows(), Invocations: s.invocations, Access: s.access(),
 		Life:    ctx,
 		TempDir: temp, AllowedHosts: s.config.API.AllowedHosts, FetchAllow: allow, Logger: log,
 	})), log)

@@ -8,14 +8,14 @@ import (
 	"github.com/bivyfn/bivy/api"
 )
 
-// Query selects the functions of a namespace or of api.AllNamespaces, or just the one with a UID.
+// Query selects the functions of some namespaces or of api.AllNamespaces, or just the one with a UID.
 type Query struct {
-	Namespace string `json:"namespace"`
-	UID       string `json:"uid,omitempty"`
+	Namespaces []string `json:"namespaces"`
+	UID        string   `json:"uid,omitempty"`
 }
 
 func (q Query) selects(f Function) bool {
-	return (q.Namespace == api.AllNamespaces || q.Namespace == f.Namespace) && (q.UID == "" || q.UID == f.UID)
+	return (slices.Contains(q.Namespaces, api.AllNamespaces) || slices.Contains(q.Namespaces, f.Namespace)) && (q.UID == "" || q.UID == f.UID)
 }
 
 // Recent is one server's answer to a Query.

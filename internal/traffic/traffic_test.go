@@ -19,7 +19,7 @@ func named(name string) Function { return Function{"default", name, "uid-" + nam
 func always(Function) bool { return true }
 
 func TestHistoryIsMergedAndExpires(t *testing.T) {
-	start, everything := time.Unix(1_000_000, 0), Query{Namespace: api.AllNamespaces}
+	start, everything := time.Unix(1_000_000, 0), Query{Namespaces: []string{api.AllNamespaces}}
 	a, b := NewRecorder(always), NewRecorder(always)
 	at := func(after time.Duration, q Query) api.Traffic {
 		now := start.Add(after)
@@ -33,7 +33,7 @@ func TestHistoryIsMergedAndExpires(t *testing.T) {
 	b.Meter(named("f")).RecordError(api.FailedCall{Time: start.Add(step), Status: 500})
 	b.Meter(Function{"other", "g", "uid-g"}).Record(101, time.Hour, false)
 
-	got := at(step, Query{Namespace: "default"})
+	got := at(step, Query{Namespaces: []string{"default"}})
 	require.Len(t, got.Series, slots)
 	require.Equal(t, api.TrafficPoint{Time: start.UTC(), TrafficSummary: api.TrafficSummary{
 		Calls: 1, Errors: 1, ColdStarts: 1, P50: 0.875, P99: 0.998}}, got.Series[slots-2])
@@ -41,12 +41,12 @@ func TestHistoryIsMergedAndExpires(t *testing.T) {
 	require.Len(t, got.Functions, 1)
 	require.Equal(t, got.Total, got.Functions[0].TrafficSummary)
 	require.Equal(t, "The function answered 500.", got.Functions[0].LastFailedCall.Message)
-	require.Equal(t, api.TrafficSummary{Calls: 1}, at(step, Query{Namespace: "other"}).Total, "an upgrade has no latency")
+	require.Equal(t, api.TrafficSummary{Calls: 1}, at(step, Query{Namespaces: []string{"other"}}).Total, "an upgrade has no latency")
 
 	require.EqualValues(t, 3, at((slots-1)*step, everything).Total.Calls)
 	require.EqualValues(t, 2, at(slots*step, everything).Total.Calls)
 	require.Empty(t, at((slots+1)*step, everything).Functions)
-	require.Equal(t, 500, at((slots+1)*step, Query{"default", "uid-f"}).Functions[0].LastFailedCall.Status)
+	require.Equal(t, 500, at((slots+1)*step, Query{[]string{"default"}, "uid-f"}).Functions[0].LastFailedCall.Status)
 }
 
 func TestQuantileIsInTheBucketOfTheTrueOne(t *testing.T) {

@@ -1,0 +1,177 @@
+package apiserver
+
+import (
+	"cmp"
+
+	"github.com/bivyfn/bivy/api"
+	"github.com/bivyfn/bivy/internal/access"
+	"github.com/bivyfn/bivy/internal/store"
+)
+
+// permit checks one request's changes. Code can reveal whatever it reaches, so whoever
+// changes what runs needs the rights to all of that, not only to what the change names.
+type permit struct {
+	*request
+	mirror *store.Mirror
+	// changed holds the objects as the request would leave them, and nil for a deleted one.
+	changed map[api.Key]api.Object
+	// opened holds the environments whose functions' secrets have been checked.
+	opened map[api.Key]bool
+}
+
+// checkChanges expects valid changes.
+func (s *server) checkChanges(r *request, changes []api.Change) error {
+	if r.caller.Unlimited() {
+		return nil
+	}
+	p := permit{r, s.Mirror, map[api.Key]api.Object{}, map[api.Key]bool{}}
+	for _, change := range changes {
+		key := api.KeyOf(change.Object)
+		if err := r.caller.Require(key.Namespace, access.SubmitJob); err != nil {
+			return store.Blame(key, err)
+		}
+		if p.changed[key] = change.Object; change.Action == api.ActionDelete {
+			p.changed[key] = nil
+		}
+	}
+	if _, err := s.Mirror.CatchUp(r.Context()); err != nil {
+		return err
+	}
+	for _, change := range changes {
+		if change.Action == api.ActionDelete {
+			continue
+		}
+		if err := p.write(change.Object); err != nil {
+			return store.Blame(api.KeyOf(change.Object), err)
+		}
+	}
+	return nil
+}
+
+func (p permit) write(object api.Object) error {
+	namespace := object.Meta().Namespace
+	switch o := object.(type) {
+	case *api.Environment:
+		return p.environment(o, true)
+	case *api.Package:
+		if err := p.secretsOfUsers(api.KeyOf(o)); err != nil {
+			return err
+		}
+		return p.runIn(namespace, o.Spec.Environment)
+	case *api.Function:
+		return p.function(o)
+	case *api.Route:
+		if key := o.Spec.BearerKey; key != "" {
+			return p.caller.RequireVariable(p.Context(), namespace, key.Path())
+		}
+	case *api.Watch:
+		if o.Spec.Topic == "Node" {
+			return p.caller.RequireNodes()
+		}
+		if o.Spec.Source == api.WatchNomad {
+			return p.caller.Require(namespace, access.ReadJob)
+		}
+	}
+	return nil
+}
+
+// function leaves a reference to something missing for the store to refuse.
+func (p permit) function(f *api.Function) error {
+	namespace := f.Metadata.Namespace
+	if err := p.secrets(namespace, f.Spec.Secrets); err != nil {
+		return err
+	}
+	if stored := p.mirror.Function(namespace, f.Metadata.Name); stored != nil && f.Spec.RolledBackTo != 0 {
+		if version := stored.Status.Version(f.Spec.RolledBackTo); version != nil {
+			if err := cmp.Or(p.secrets(namespace, version.Spec.Secrets), p.runIn(namespace, version.Environment)); err != nil {
+				return err
+			}
+		}
+	}
+	if pkg, ok := p.after(api.Key{Kind: api.KindPackage, Namespace: namespace, Name: f.Spec.Package}).(*api.Package); ok {
+		return p.runIn(namespace, pkg.Spec.Environment)
+	}
+	return nil
+}
+
+func (p permit) after(key api.Key) api.Object {
+	if o, ok := p.changed[key]; ok {
+		return o
+	}
+	return p.mirror.Get(key)
+}
+
+// runIn covers code that is put into an environment. Functions that share an allocation can read each other's secrets.
+func (p permit) runIn(namespace, environment string) error {
+	if e, ok := p.after(api.Key{Kind: api.KindEnvironment, Namespace: namespace, Name: environment}).(*api.Environment); ok {
+		return p.environment(e, e.Spec.FunctionsPerAllocation != 1)
+	}
+	return nil
+}
+
+func (p permit) environment(e *api.Environment, reachesSecrets bool) error {
+	key := api.KeyOf(e)
+	for _, volume := range e.Spec.Volumes {
+		if err := p.caller.RequireVolume(key.Namespace, volume); err != nil {
+			return err
+		}
+	}
+	if !reachesSecrets || p.opened[key] {
+		return nil
+	}
+	p.opened[key] = true
+	for _, user := range p.mirror.Users(key) {
+		var err error
+		switch o := p.mirror.Get(user).(type) {
+		case *api.Package:
+			err = p.secretsOfUsers(user)
+		case *api.Function:
+			err = p.secretsOfVersions(o, key.Name)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// secretsOfUsers covers the functions that would run a package's next code. Those that the request changes are checked by themselves.
+func (p permit) secretsOfUsers(pkg api.Key) error {
+	for _, user := range p.mirror.Users(pkg) {
+		if f, ok := p.after(user).(*api.Function); ok {
+			if err := p.secrets(user.Namespace, f.Spec.Secrets); err != nil {
+				return reachedThrough(user, err)
+			}
+		}
+	}
+	return nil
+}
+
+// secretsOfVersions covers every kept version, since any of them can be called.
+func (p permit) secretsOfVersions(f *api.Function, environment string) error {
+	for _, version := range f.Status.Versions {
+		if version.Environment != environment {
+			continue
+		}
+		if err := p.secrets(f.Metadata.Namespace, version.Spec.Secrets); err != nil {
+			return reachedThrough(api.KeyOf(f), err)
+		}
+	}
+	return nil
+}
+
+func (p permit) secrets(namespace string, refs map[string]api.SecretRef) error {
+	for _, ref := range refs {
+		if err := p.caller.RequireVariable(p.Context(), namespace, ref.Path()); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func reachedThrough(function api.Key, err error) error {
+	if cause := api.AsError(err); cause.Code == api.ErrorNotAuthorized {
+		return api.Errorf(cause.Code, "%s; the change could reveal that secret of the function %q", cause.Message, function.Name)
+	}
+	return err
+}

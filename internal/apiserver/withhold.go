@@ -1,0 +1,101 @@
+package apiserver
+
+import (
+	"slices"
+
+	"github.com/bivyfn/bivy/api"
+)
+
+// withheld stands for a message that may quote the output of users' code.
+const withheld = "withheld, as the Nomad token lacks read-logs in the namespace"
+
+func (r *request) seesOutput(namespace string) bool {
+	return r.caller == nil || r.caller.May(namespace, readLogs...)
+}
+
+// withhold returns a reply without the output that the caller may not read. It changes
+// nothing that the mirror or the scheduler may share.
+func (r *request) withhold(reply any) any {
+	switch v := reply.(type) {
+	case api.Object:
+		return r.withholdObject(v)
+	case api.Page[api.Object]:
+		for i, o := range v.Items {
+			v.Items[i] = r.withholdObject(o)
+		}
+	case api.FunctionReport:
+		if !r.seesOutput(r.namespace) {
+			v.Function = r.withholdObject(v.Function).(*api.Function)
+			v.BuildError, v.LastError, v.LastFailedCall = hide(v.BuildError), hideFailure(v.LastError), hideCall(v.LastFailedCall)
+		}
+		return v
+	case api.Status:
+		for i, pool := range v.Pools {
+			if !r.seesOutput(pool.Namespace) {
+				v.Pools[i].Problem = hide(pool.Problem)
+			}
+		}
+	case api.Traffic:
+		for i, f := range v.Functions {
+			if !r.seesOutput(f.Namespace) {
+				v.Functions[i].LastFailedCall = hideCall(f.LastFailedCall)
+			}
+		}
+	}
+	return reply
+}
+
+func (r *request) withholdObject(object api.Object) api.Object {
+	if r.seesOutput(object.Meta().Namespace) {
+		return object
+	}
+	switch o := object.(type) {
+	case *api.Package:
+		p := *o
+		p.Status.BuildError, p.Status.BuildLog, p.Status.BuildLogStart = hide(p.Status.BuildError), "", 0
+		return &p
+	case *api.Function:
+		f := *o
+		f.Status.Versions = slices.Clone(f.Status.Versions)
+		for i, version := range f.Status.Versions {
+			f.Status.Versions[i].Error = hide(version.Error)
+		}
+		return &f
+	case api.EventTrigger:
+		// Only the copy that withTriggerStatus made has a status.
+		if status := o.Report(); status.LastError != nil {
+			status.LastError = hideFailure(status.LastError)
+		}
+	}
+	return object
+}
+
+func (r *request) withholdError(err error) error {
+	if code := api.AsError(err).Code; (code == api.ErrorLoadFailed || code == api.ErrorBuildFailed) && !r.seesOutput(r.namespace) {
+		return api.Errorf(code, "the cause is %s %.140q", withheld, r.namespace)
+	}
+	return err
+}
+
+func hide(text string) string {
+	if text == "" {
+		return ""
+	}
+	return withheld
+}
+
+func hideFailure(f *api.Failure) *api.Failure {
+	if f == nil {
+		return nil
+	}
+	return &api.Failure{Time: f.Time, Message: withheld}
+}
+
+func hideCall(call *api.FailedCall) *api.FailedCall {
+	if call == nil {
+		return nil
+	}
+	hidden := *call
+	hidden.Message = withheld
+	return &hidden
+}
