@@ -6,7 +6,7 @@ export RAPID_NOFAILFILE = true
 # Set in each recipe, because make looks a command up in the PATH that it started with.
 WITH_TOOLS = PATH="$(TOOLS)/bin:$$PATH"
 
-.PHONY: build dev tools test-tools cluster-tools bench-tools lint-tools test test-packages test-e2e test-cluster bench lint clean
+.PHONY: build dev tools test-tools cluster-tools bench-tools lint-tools test test-packages test-e2e test-old-nomad test-cluster bench lint clean
 
 build:
 	CGO_ENABLED=0 go build -o bin/bivy ./cmd/bivy
@@ -29,9 +29,9 @@ bench-tools: test-tools
 lint-tools:
 	@tools/install.sh lint
 
-# Tests start real agents, so only a few run at a time, and the two suites in turn.
+# Tests start real agents, so only a few run at a time, and the suites in turn.
 .NOTPARALLEL:
-test: test-packages test-e2e
+test: test-packages test-e2e test-old-nomad
 
 test-packages: test-tools
 	$(WITH_TOOLS) go test -race -p 2 -timeout 20m $$(go list -e ./... | grep -Ev '/e2e(/|$$)')
@@ -39,6 +39,15 @@ test-packages: test-tools
 # Go's test cache cannot see that these depend on the binary that they build.
 test-e2e: test-tools
 	$(WITH_TOOLS) go test -race -p 1 -count=1 -timeout 30m ./e2e/...
+
+# The basics again, on the last Nomad under the MPL that conda-forge has.
+OLD_NOMAD = 1.6.3
+BASIC_TESTS = TestNomadIsTheVersionAskedFor TestAFunctionWakesUpdatesAndSleeps TestPythonFunctionWithPipDependency \
+	TestLogsOutliveTheInstanceButNotTheFunction TestSecretsAreSetBeforeImportAndStayWithTheirFunction TestWatchesCallAFunction
+test-old-nomad: tools
+	@tools/install.sh nomad $(OLD_NOMAD)
+	PATH="$(TOOLS)/nomad-$(OLD_NOMAD):$(TOOLS)/bin:$$PATH" BIVY_E2E_NOMAD=$(OLD_NOMAD) BIVY_E2E_RACE=0 \
+		go test -v -count=1 -timeout 10m -run "^($$(echo $(BASIC_TESTS) | tr ' ' '|'))$$" ./e2e
 
 # Needs root on Linux. RUN is a regular expression that picks tests by name.
 RUN ?= .

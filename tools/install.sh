@@ -3,6 +3,7 @@
 #   install.sh          Nomad, Consul, and a python3 that has Flask
 #   install.sh test     SeaweedFS, the S3 server that tests use
 #   install.sh cluster  a Docker engine and iproute2, for the cluster tests
+#   install.sh nomad V  version V of Nomad, in $TOOLS/nomad-V
 #   install.sh lint     the linters
 #   install.sh bench    wrk, and the servers that benchmarks compare with
 set -euo pipefail
@@ -31,7 +32,7 @@ from_path() {
 
 # from_conda NAME SPEC... installs SPEC... in an environment of their own, and links its NAME.
 from_conda() {
-  local name=$1 prefix=$tools/conda/$1 conda attempt
+  local name=$1 prefix=$tools/conda/$1${variant:-} conda attempt
   shift
   conda=$(type -P micromamba || type -P mamba || type -P conda) || return 1
   say "installing $* from conda-forge"
@@ -51,8 +52,9 @@ from_conda() {
 # from_hashicorp NAME VERSION
 from_hashicorp() {
   say "downloading HashiCorp's signed release of $1 $2"
-  mkdir -p "$tools/hashicorp"
-  (cd "$root" && go run ./tools/hcinstall "$1" "$2" "$tools/hashicorp") && link "$1" "$tools/hashicorp/$1"
+  local prefix=$tools/hashicorp${variant:-}
+  mkdir -p "$prefix"
+  (cd "$root" && go run ./tools/hcinstall "$1" "$2" "$prefix") && link "$1" "$prefix/$1"
 }
 
 # from_pip REQUIREMENT
@@ -91,6 +93,15 @@ install_agent() {
   missing "$1" || return 0
   from_path "$1" || from_conda "$1" "$1=$2" || from_hashicorp "$1" "$3" ||
     fail "could not get $1: install it from https://developer.hashicorp.com/$1/install and run this again"
+}
+
+# install_other_nomad VERSION keeps it apart from the usual one: the functions that it calls see its bin and variant.
+install_other_nomad() {
+  local bin=$tools/nomad-$1 variant=-$1
+  mkdir -p "$bin"
+  missing nomad || return 0
+  from_conda nomad "nomad=$1" || from_hashicorp nomad "$1" ||
+    fail "could not get Nomad $1: put it in $bin and run this again"
 }
 
 install_python() {
@@ -219,6 +230,7 @@ cluster)
   install_ip
   install_docker
   ;;
+nomad) install_other_nomad "${2:?which version?}" ;;
 lint) install_linters ;;
 bench)
   install_program wrk wrk
@@ -226,5 +238,5 @@ bench)
   install_program traefik traefik=3
   install_gunicorn
   ;;
-*) fail "usage: $0 [test|cluster|lint|bench]" ;;
+*) fail "usage: $0 [test|cluster|nomad VERSION|lint|bench]" ;;
 esac
