@@ -106,8 +106,8 @@ func downloadSnapshot(ctx context.Context, client *api.Client, file *os.File) (*
 	}
 	defer stream.Close()
 	size, err := io.Copy(file, stream)
-	if errors.Is(err, io.ErrUnexpectedEOF) {
-		return nil, errors.New("the server broke off the snapshot; its log says why")
+	if _, local := errors.AsType[*os.PathError](err); err != nil && !local && ctx.Err() == nil {
+		return nil, fmt.Errorf("the server broke off the snapshot, and its log may say why: %w", err)
 	}
 	if err == nil {
 		err = file.Sync()
