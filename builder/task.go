@@ -13,6 +13,8 @@ import (
 	"path/filepath"
 	"sync"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/bivyfn/bivy/api"
 	"github.com/bivyfn/bivy/internal/archive"
 	"github.com/bivyfn/bivy/jobspecs"
@@ -86,8 +88,8 @@ func (t *task) build(ctx context.Context) error {
 		return fmt.Errorf("getting the source: %s", api.AsError(err).Message)
 	}
 	if s.Cache != "" {
-		if err := os.MkdirAll(s.Cache, 0o755); err != nil {
-			fmt.Fprintf(&t.log, "bivy: building without a cache: %v\n", err)
+		if err := cmp.Or(os.MkdirAll(s.Cache, 0o755), unix.Access(s.Cache, unix.W_OK)); err != nil {
+			fmt.Fprintf(&t.log, "bivy: building without a cache, as %s cannot be written: %v\n", s.Cache, err)
 			s.Cache = ""
 		}
 	}

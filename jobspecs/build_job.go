@@ -20,6 +20,8 @@ const (
 	buildCPU = 500
 	// goBuildImage has the compiler, which the runtime's image does not need.
 	goBuildImage = "golang:1"
+	// cacheMount is where a build gets its namespace's cache volume.
+	cacheMount = "/var/cache/bivy"
 )
 
 // BuildSettings is what the operator decides for all build jobs.
@@ -28,14 +30,28 @@ type BuildSettings struct {
 	Memory int
 	// CacheDir is a folder on the nodes that outlasts builds, or "".
 	CacheDir string
+	// CacheVolumes gives namespaces a host volume each, which exec and docker builds use in place of CacheDir.
+	CacheVolumes map[string]string
 }
 
-// Cache is an environment's own part of CacheDir, or "".
-func (b BuildSettings) Cache(env *api.Environment) string {
-	if b.CacheDir == "" {
+// Cache is the folder in which an environment's builds find their cache, or "".
+func (b BuildSettings) Cache(env *api.Environment, p Platform) string {
+	switch driver := BuildRuntime(&env.Spec, p).Driver; {
+	case b.cacheVolume(env, driver) != "":
+		// The drivers write as different users.
+		return path.Join(cacheMount, driver+"-"+env.Metadata.Name)
+	case b.CacheDir == "" || driver == "exec":
+		// An exec task can mount only whole volumes, and one for all would let it write every namespace's cache.
 		return ""
 	}
 	return path.Join(b.CacheDir, env.Metadata.Namespace, env.Metadata.Name)
+}
+
+func (b BuildSettings) cacheVolume(env *api.Environment, driver string) string {
+	if driver == "raw_exec" {
+		return ""
+	}
+	return b.CacheVolumes[env.Metadata.Namespace]
 }
 
 // BuildJobID is the ID of an environment's parameterized build job.
@@ -75,7 +91,9 @@ func BuildJob(env *api.Environment, p Platform, settings BuildSettings) (*nomad.
 		return nil, api.Errorf(api.ErrorInvalidArgument, "%s: %v", api.KeyOf(env), err)
 	}
 	task.DispatchPayload = &nomad.DispatchPayloadConfig{File: BuildPayloadFile}
-	if cache := settings.Cache(env); cache != "" && task.Driver == "docker" {
+	if volume := settings.cacheVolume(env, task.Driver); volume != "" {
+		s.Volumes = []api.Volume{{Name: "cache", Type: "host", Source: volume, Destination: cacheMount}}
+	} else if cache := settings.Cache(env, p); cache != "" && task.Driver == "docker" {
 		// Unlike a mount, this makes the folder if it is missing.
 		task.Config["volumes"] = []string{cache + ":" + cache}
 	}

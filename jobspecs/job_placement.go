@@ -2,6 +2,7 @@ package jobspecs
 
 import (
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 
@@ -10,7 +11,7 @@ import (
 	"github.com/bivyfn/bivy/api"
 )
 
-// place gives a job of one task the environment's resources and placement.
+// place gives a job of one task the environment's resources and placement, and no more privilege than it needs.
 func place(job *nomad.Job, s *api.EnvironmentSpec, p Platform) {
 	switch {
 	case len(s.Datacenters) > 0:
@@ -32,13 +33,14 @@ func place(job *nomad.Job, s *api.EnvironmentSpec, p Platform) {
 
 	group := job.TaskGroups[0]
 	task := group.Tasks[0]
+	restrict(task)
 	task.Resources = &nomad.Resources{CPU: new(s.Resources.CPU), MemoryMB: new(s.Resources.Memory)}
 	for _, d := range s.Resources.Devices {
 		task.Resources.Devices = append(task.Resources.Devices,
 			&nomad.RequestedDevice{Name: d.Name, Count: new(uint64(d.Count))})
 	}
 	group.Volumes = map[string]*nomad.VolumeRequest{}
-	for _, v := range s.Volumes {
+	for _, v := range slices.Concat(operatorVolumes(task, s, p), s.Volumes) {
 		group.Volumes[v.Name] = &nomad.VolumeRequest{
 			Name: v.Name, Type: v.Type, Source: v.Source, ReadOnly: v.ReadOnly,
 			AccessMode: v.AccessMode, AttachmentMode: v.AttachmentMode,
@@ -46,6 +48,22 @@ func place(job *nomad.Job, s *api.EnvironmentSpec, p Platform) {
 		task.VolumeMounts = append(task.VolumeMounts,
 			&nomad.VolumeMount{Volume: new(v.Name), Destination: new(v.Destination), ReadOnly: new(v.ReadOnly)})
 	}
+}
+
+// operatorVolumes lists those of the operator's volumes that a task gets, but for any whose place the environment takes.
+func operatorVolumes(task *nomad.Task, s *api.EnvironmentSpec, p Platform) (volumes []api.Volume) {
+	offered := p.ExecVolumes
+	if task.Driver != "exec" {
+		offered = mountWorkerByVolume(task, p)
+	}
+	for _, v := range offered {
+		if !slices.ContainsFunc(s.Volumes, func(own api.Volume) bool { return path.Clean(own.Destination) == path.Clean(v.Destination) }) {
+			// No name of an environment's volume has a dot.
+			v.Name = "bivy." + v.Name
+			volumes = append(volumes, v)
+		}
+	}
+	return volumes
 }
 
 // checkPlainText refuses templates in the settings that go into a job as they

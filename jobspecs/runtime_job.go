@@ -59,6 +59,8 @@ type Platform struct {
 	Datacenters []string
 	// Env is set for tasks that run on the node's own files, such as PATH.
 	Env map[string]string
+	// ExecVolumes are mounted in every exec task. A container gets only the one that holds WorkerPath.
+	ExecVolumes []api.Volume
 }
 
 // RuntimeJobID is the ID of an environment's parameterized job.

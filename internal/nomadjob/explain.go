@@ -30,7 +30,9 @@ func (c Client) Blockage(ctx context.Context, job Ref) (Blockage, error) {
 	}
 	for _, evaluation := range evaluations { // newest first
 		for _, metric := range evaluation.FailedTGAllocs {
-			return explainPlacement(metric), nil
+			blockage := explainPlacement(metric)
+			blockage.Reason += c.explainLack(ctx, job, metric)
+			return blockage, nil
 		}
 	}
 	return Blockage{}, nil
@@ -104,6 +106,9 @@ func explainEvent(e *nomad.TaskEvent) string {
 		}
 		return fmt.Sprintf("it exited with status %d", e.ExitCode)
 	case nomad.TaskDriverFailure, nomad.TaskSetupFailure, nomad.TaskFailedValidation, nomad.TaskArtifactDownloadFailed, "Task hook failed":
+		if strings.Contains(e.DisplayMessage, "volumes are not enabled") {
+			return e.Type + ": " + e.DisplayMessage + dockerVolumesAdvice
+		}
 		return e.Type + ": " + e.DisplayMessage
 	}
 	return ""

@@ -89,6 +89,7 @@ type WorkersConfig struct {
 	Path        string            `hcl:"path,optional"`
 	Datacenters []string          `hcl:"datacenters,optional"`
 	Env         map[string]string `hcl:"env,optional"`
+	Volumes     []VolumeConfig    `hcl:"volume,block"`
 }
 
 // BuildsConfig is the builds block.
@@ -98,6 +99,8 @@ type BuildsConfig struct {
 	Memory int `hcl:"memory,optional"`
 	// CacheDir is on the Nomad clients. Without it, builds keep nothing.
 	CacheDir string `hcl:"cache_dir,optional"`
+	// CacheVolumes names a host volume for each namespace whose exec and docker builds keep a cache.
+	CacheVolumes map[string]string `hcl:"cache_volumes,optional"`
 	// Env holds proxy and index settings.
 	Env map[string]string `hcl:"env,optional"`
 }
@@ -181,6 +184,7 @@ func (c *Config) Validate() error {
 	}
 	_, err := apiserver.ParseFetchPolicy(c.Archives.AllowFetch)
 	check(err == nil, "archives.allow_fetch: %v", err)
+	mistakes = append(mistakes, c.Workers.validateVolumes(), c.Builds.validateCacheVolumes())
 	mistakes = append(mistakes, c.Archives.validate(), c.NATS.Validate(), c.Async.Validate(), c.Watches.Validate(), c.Workflows.validate(), c.Downloads.validate())
 	_, err = c.shutdownDelay()
 	return errors.Join(append(mistakes, err)...)
