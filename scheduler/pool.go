@@ -95,7 +95,7 @@ func (p *pool) supply() supply {
 		perAllocation: p.placesPerAllocation(), failing: p.failures > 0,
 	}
 	for _, a := range p.allocations {
-		if a.startedAt.IsZero() && !a.outdated() {
+		if a.starting() {
 			s.starting++
 		}
 		s.free += a.room()

@@ -9,13 +9,15 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/bivyfn/bivy/internal/silence"
+
 	"github.com/bivyfn/bivy/internal/signing"
 )
 
 const handshakeTimeout = 10 * time.Second
 
 var (
-	dialer = &net.Dialer{Timeout: 3 * time.Second, KeepAlive: 5 * time.Second}
+	dialer = silence.Dialer(3*time.Second, 6*time.Second)
 	// A process belongs to one cluster.
 	serversTLS atomic.Pointer[tls.Config]
 )
