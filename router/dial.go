@@ -2,6 +2,7 @@ package router
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"net"
 	"time"
@@ -82,7 +83,11 @@ func (q *queue) dial(i *instance, kind dialKind) {
 	go func() {
 		defer cancel()
 		token := q.fleet.Signer.Token(signing.Claims{Scope: workerapi.ScopeCall, Subject: i.AllocationID})
-		conn, err := workerapi.DialSlot(ctx, i.Address, workerapi.Preamble{Token: token, Instance: i.ID, Wait: kind == waitDial})
+		var secure *tls.Config
+		if i.TLS {
+			secure = q.fleet.Signer.Verifier().ClientConfig(i.AllocationID)
+		}
+		conn, err := workerapi.DialSecureSlot(ctx, i.Address, secure, workerapi.Preamble{Token: token, Instance: i.ID, Wait: kind == waitDial})
 		if err == nil {
 			silence.Limit(conn, silenceLimit)
 		}
