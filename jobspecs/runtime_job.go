@@ -55,6 +55,8 @@ type Platform struct {
 	WorkerArtifact *WorkerArtifact
 	// PublicKey verifies the tokens that workers are shown.
 	PublicKey string
+	// TLS makes workers speak only TLS.
+	TLS bool
 	// Datacenters is for environments that name none.
 	Datacenters []string
 	// Env is set for tasks that run on the node's own files, such as PATH.
@@ -81,6 +83,9 @@ func RuntimeJob(env *api.Environment, p Platform) (*nomad.Job, error) {
 	job.TaskGroups[0].Networks = []*nomad.NetworkResource{workerNetwork(&env.Spec.Runtime)}
 	place(job, &env.Spec, p)
 
+	if p.TLS {
+		job.Meta[MetaTLS] = "true"
+	}
 	encoded, err := json.Marshal(job)
 	if err != nil {
 		return nil, fmt.Errorf("encoding the job of %s: %w", api.KeyOf(env), err)
@@ -127,6 +132,7 @@ func workerTask(s *api.EnvironmentSpec, p Platform) (*nomad.Task, error) {
 	task.KillTimeout = new(drainTimeout)
 	task.Env[workerapi.ConfigVariable] = workerapi.Config{
 		PublicKey: p.PublicKey,
+		TLS:       p.TLS,
 		Language:  s.Language,
 		Runtime:   s.Runtime,
 		Capacity:  s.FunctionsPerAllocation,
