@@ -65,6 +65,8 @@ func installBivy(t testing.TB, s *site.Site, extraConfig string) *installation {
 	return b
 }
 
+const sharedConfig = `builds { cache_volumes = { drivers = "drivers-cache" } }`
+
 var sharedInstallation struct {
 	once sync.Once
 	*installation
@@ -74,7 +76,7 @@ var sharedInstallation struct {
 func sharedBivy(t testing.TB) *installation {
 	t.Helper()
 	s, first := site.Shared(t), false
-	sharedInstallation.once.Do(func() { first, sharedInstallation.installation = true, installBivy(t, s, "") })
+	sharedInstallation.once.Do(func() { first, sharedInstallation.installation = true, installBivy(t, s, sharedConfig) })
 	require.NotNil(t, sharedInstallation.installation, "an earlier test failed to install Bivy")
 	if !first {
 		sharedInstallation.showLogsOnFailure(t)
