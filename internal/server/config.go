@@ -52,6 +52,8 @@ type Config struct {
 	Watches   *trigger.WatchesConfig `hcl:"watches,block"`
 	Workflows *WorkflowsConfig       `hcl:"workflows,block"`
 	AccessLog *AccessLogConfig       `hcl:"access_log,block"`
+	// TLS is nil for plain HTTP.
+	TLS *ServerTLSConfig `hcl:"tls,block"`
 
 	// ShutdownDelay is how long a server goes on answering after it has turned unready.
 	ShutdownDelay string `hcl:"shutdown_delay,optional"`
