@@ -201,7 +201,7 @@ func (s *server) startRoles(l, duties *layer) error {
 
 func (s *server) platform() (jobspecs.Platform, error) {
 	w := s.config.Workers
-	platform := jobspecs.Platform{Driver: w.Driver, WorkerPath: w.Path, PublicKey: s.signer.PublicKey(), Datacenters: w.Datacenters, Env: w.Env, ExecVolumes: w.execVolumes()}
+	platform := jobspecs.Platform{Driver: w.Driver, WorkerPath: w.Path, PublicKey: s.signer.PublicKey(), TLS: s.config.TLS != nil, Datacenters: w.Datacenters, Env: w.Env, ExecVolumes: w.execVolumes()}
 	var err error
 	if platform.WorkerPath == "" {
 		platform.WorkerPath, err = os.Executable()
