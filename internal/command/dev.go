@@ -1,6 +1,7 @@
 package command
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -119,7 +120,13 @@ func checkFree(flag, address string) error {
 }
 
 func (x *execution) devReady(ctx context.Context, envFile, apiURL, routerURL string, config *server.Config) (err error) {
-	if x.client, err = api.NewClient(api.Config{Address: apiURL}); err != nil {
+	var caCert string
+	if config.TLS != nil {
+		if caCert, err = filepath.Abs(cmp.Or(config.TLS.CAFile, config.TLS.CertFile)); err != nil {
+			return err
+		}
+	}
+	if x.client, err = api.NewClient(api.Config{Address: apiURL, CACert: caCert}); err != nil {
 		return err
 	}
 	if len(x.args) > 0 {
@@ -142,6 +149,9 @@ func (x *execution) devReady(ctx context.Context, envFile, apiURL, routerURL str
 	} {
 		fmt.Fprintf(&env, "export %s=%s\n", a.variable, a.url)
 		x.printf("  %-7s %s", a.label, a.url)
+	}
+	if caCert != "" {
+		fmt.Fprintf(&env, "export BIVY_CACERT='%s'\n", strings.ReplaceAll(caCert, "'", `'\''`))
 	}
 	x.printf("For these in another shell: . %s", envFile)
 	x.suggestCall(ctx, routerURL)

@@ -57,6 +57,7 @@ type server struct {
 	catalog  *discovery.Catalog
 	signer   *signing.Signer
 	verifier *signing.Verifier
+	identity *signing.Identity // nil without TLS
 	secrets  *secrets.Cache
 	guard    *access.Guard // nil without the API role
 	archives archive.Storage
@@ -77,6 +78,9 @@ func Run(ctx context.Context, config *Config, options Options) error {
 	s := &server{config: config, log: options.Logger, id: uuid.NewString(), metrics: prometheus.NewRegistry()}
 	defer s.closeListeners()
 	if err := s.listen(); err != nil {
+		return err
+	}
+	if err := cmp.Or(s.encryptAPI(), s.encryptRPC()); err != nil {
 		return err
 	}
 	return s.run(ctx, options)
@@ -106,6 +110,9 @@ func (s *server) connect(ctx context.Context, private bool) (err error) {
 		}
 	}
 	if s.verifier, err = signing.NewVerifier(s.signer.PublicKey()); err != nil {
+		return err
+	}
+	if err := s.endorseRPC(); err != nil {
 		return err
 	}
 	if private {

@@ -44,16 +44,23 @@ func (s *server) encryptAPI() error {
 	return nil
 }
 
-// encryptRPC needs the cluster's key, and no certificate from the operator.
-func (s *server) encryptRPC() error {
+// encryptRPC does not wait for the cluster's key, so that health checks are answered while Consul is down.
+func (s *server) encryptRPC() (err error) {
 	if s.config.TLS == nil {
 		return nil
 	}
-	identity, err := signing.NewIdentity()
-	if err != nil {
+	if s.identity, err = signing.NewIdentity(); err != nil {
 		return err
 	}
+	s.rpc.Listener, s.rpc.secure = tls.NewListener(s.rpc.Listener, s.identity.ServerConfig()), true
+	return nil
+}
+
+// endorseRPC lets this server and the rest of the cluster trust one another.
+func (s *server) endorseRPC() error {
+	if s.identity == nil {
+		return nil
+	}
 	jsonhttp.TrustServers(s.verifier)
-	s.rpc.Listener, s.rpc.secure = tls.NewListener(s.rpc.Listener, identity.ServerConfig()), true
-	return identity.Present(s.signer.Endorse(signing.ServerName, identity.Fingerprint()))
+	return s.identity.Present(s.signer.Endorse(signing.ServerName, s.identity.Fingerprint()))
 }
