@@ -13,6 +13,7 @@ func commands() []command {
 			serverCommand,
 			installCommand,
 			uninstallCommand,
+			doctorCommand,
 			validateCommand,
 			fmtCommand,
 			planCommand,

@@ -4,6 +4,7 @@ import (
 	"crypto/rand"
 	"fmt"
 	"net"
+	"path"
 	"slices"
 	"strings"
 	"time"
@@ -54,7 +55,7 @@ func (p *Plan) job(salt string, t tokens) *nomad.Job {
 			Unlimited: new(true), Delay: new(5 * time.Second), DelayFunction: new("exponential"), MaxDelay: new(time.Minute),
 		},
 	}
-	p.mountArchives(group)
+	p.mountVolumes(group)
 	job := &nomad.Job{
 		ID: new(JobID), Name: new(JobID), Namespace: new(Namespace), Type: new(nomad.JobTypeService),
 		// Above the workers', so that a full cluster places a server first.
@@ -105,8 +106,8 @@ func (p *Plan) task(salt string, t tokens) *nomad.Task {
 		task.Artifacts = []*nomad.TaskArtifact{p.binary.artifact}
 	}
 	args := []string{"server", "-data-dir", "${NOMAD_TASK_DIR}/data"}
-	for _, path := range append(slices.Clone(p.files.configs), addressesPath) {
-		args = append(args, "-config", path)
+	for _, config := range append(slices.Clone(p.files.configs), addressesPath) {
+		args = append(args, "-config", config)
 	}
 	if o.Driver != "docker" {
 		task.Config = map[string]any{"command": p.binary.command, "args": args}
@@ -151,18 +152,26 @@ func (p *Plan) addresses() string {
 	return b.String()
 }
 
-func (p *Plan) mountArchives(group *nomad.TaskGroup) {
-	source, csi := strings.CutPrefix(p.options.Volume, csiPrefix)
-	if source == "" {
-		return
+func (p *Plan) mountVolumes(group *nomad.TaskGroup) {
+	o, task := p.options, group.Tasks[0]
+	group.Volumes = map[string]*nomad.VolumeRequest{}
+	mount := func(volume *nomad.VolumeRequest, destination string) {
+		group.Volumes[volume.Name] = volume
+		task.VolumeMounts = append(task.VolumeMounts, &nomad.VolumeMount{Volume: &volume.Name, Destination: &destination})
 	}
-	volume := &nomad.VolumeRequest{Name: "archives", Type: "host", Source: source}
-	if csi {
-		volume.Type, volume.AttachmentMode, volume.AccessMode = "csi", "file-system", "multi-node-multi-writer"
-		if p.options.Count == 1 {
-			volume.AccessMode = "single-node-writer"
+	// With a small chroot_env, the binary is in sight only through the volume that has it.
+	for _, v := range p.config.Workers.Volumes {
+		if o.Driver == "exec" && strings.HasPrefix(o.BinaryPath, path.Clean(v.Destination)+"/") {
+			mount(&nomad.VolumeRequest{Name: "binary-" + v.Name, Type: "host", Source: v.Source, ReadOnly: true}, v.Destination)
 		}
 	}
-	group.Volumes = map[string]*nomad.VolumeRequest{volume.Name: volume}
-	group.Tasks[0].VolumeMounts = []*nomad.VolumeMount{{Volume: &volume.Name, Destination: new(archivesMount)}}
+	if source, csi := strings.CutPrefix(o.Volume, csiPrefix); csi {
+		mode := "multi-node-multi-writer"
+		if o.Count == 1 {
+			mode = "single-node-writer"
+		}
+		mount(&nomad.VolumeRequest{Name: "archives", Type: "csi", Source: source, AttachmentMode: "file-system", AccessMode: mode}, archivesMount)
+	} else if source != "" {
+		mount(&nomad.VolumeRequest{Name: "archives", Type: "host", Source: source}, archivesMount)
+	}
 }
