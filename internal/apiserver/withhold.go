@@ -2,6 +2,7 @@ package apiserver
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/bivyfn/bivy/api"
 )
@@ -71,8 +72,17 @@ func (r *request) withholdObject(object api.Object) api.Object {
 }
 
 func (r *request) withholdError(err error) error {
-	if code := api.AsError(err).Code; (code == api.ErrorLoadFailed || code == api.ErrorBuildFailed) && !r.seesOutput(r.namespace) {
-		return api.Errorf(code, "the cause is %s %.140q", withheld, r.namespace)
+	if r.seesOutput(r.namespace) {
+		return err
+	}
+	switch cause := api.AsError(err); cause.Code {
+	case api.ErrorLoadFailed, api.ErrorBuildFailed:
+		return api.Errorf(cause.Code, "the cause is %s %.140q", withheld, r.namespace)
+	case api.ErrorUnavailable:
+		// An allocation that did not start is explained in one line, and then by the end of its stderr.
+		if reason, _, more := strings.Cut(cause.Message, "\n"); more {
+			return api.Errorf(cause.Code, "%s; the rest is %s %.140q", reason, withheld, r.namespace)
+		}
 	}
 	return err
 }
