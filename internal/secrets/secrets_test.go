@@ -17,7 +17,7 @@ import (
 func TestRedact(t *testing.T) {
 	set := Set{Values: map[string]string{"A": "abcd", "B": "cdef", "EMPTY": "", "KEY": "{\nfirst-line\nsecond\"line-end\n}"}}
 	require.Equal(t, "x [redacted] {} [redacted]", set.Redact("x abcdef {} abcd"))
-	require.Equal(t, `"{\n[redacted]\n[redacted]\"[redacted]\n}"`, set.Redact(strconv.Quote(set.Values["KEY"])))
+	require.Equal(t, `"[redacted]"`, set.Redact(strconv.Quote(set.Values["KEY"])))
 }
 
 func TestNoValueSurvivesRedaction(t *testing.T) {

@@ -71,7 +71,7 @@ func (w *worker) supervise(in *instance, load workerapi.Load) {
 	case <-process.Done():
 		death = "the function's process ended"
 		if err := process.Err(); err != nil {
-			death += ": " + in.blameMemory(in.output.secrets.whole(err.Error()))
+			death += ": " + in.blameMemory(in.output.secrets.Text(err.Error()))
 		}
 		w.log.Warn("instance died", "instance", in.id, "function", in.version.Function, "cause", death)
 	case <-in.gate.drained:
@@ -128,7 +128,7 @@ func (in *instance) loadFailure(ctx context.Context, err error, stage string, ti
 	case errors.Is(ctx.Err(), context.DeadlineExceeded):
 		failure = api.Error{Code: api.ErrorLoadFailed, Message: fmt.Sprintf("%s within the function's load_timeout of %s", stage, timeout)}
 	}
-	failure.Message = in.blameMemory(in.output.secrets.whole(failure.Message))
+	failure.Message = in.blameMemory(in.output.secrets.Text(failure.Message))
 	in.output.finish("the load failed: " + failure.Message)
 	failure.Message = in.output.explain(failure.Message)
 	return &failure

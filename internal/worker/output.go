@@ -9,6 +9,7 @@ import (
 
 	"github.com/bivyfn/bivy/api"
 	"github.com/bivyfn/bivy/internal/logbook"
+	"github.com/bivyfn/bivy/internal/redact"
 	"github.com/bivyfn/bivy/internal/workerapi"
 )
 
@@ -30,7 +31,7 @@ type output struct {
 	book           *logbook.Book
 	instance       string
 	version        workerapi.Version
-	secrets        *redactor
+	secrets        redact.Redactor
 	stdout, stderr stream
 
 	mu   sync.Mutex
@@ -47,19 +48,23 @@ type output struct {
 }
 
 type stream struct {
-	output *output
-	name   api.LogStream
-	// held may be the start of a secret.
-	held string
-	line []byte
+	output  *output
+	name    api.LogStream
+	secrets redact.Stream
+	line    []byte
 }
 
 func newOutput(book *logbook.Book, load workerapi.Load) *output {
+	var values []string
+	for _, name := range load.Secrets {
+		values = append(values, load.Env[name])
+	}
 	o := &output{
-		book: book, instance: load.ID, version: load.Version, secrets: newRedactor(load.Env, load.Secrets),
+		book: book, instance: load.ID, version: load.Version, secrets: redact.New(values...),
 		allowance: outputBurst, refilledAt: time.Now(),
 	}
 	o.stdout, o.stderr = stream{output: o, name: api.LogStdout}, stream{output: o, name: api.LogStderr}
+	o.stdout.secrets.Redactor, o.stderr.secrets.Redactor = o.secrets, o.secrets
 	return o
 }
 
@@ -70,9 +75,7 @@ func (s *stream) Write(p []byte) (int, error) {
 	defer o.mu.Unlock()
 	now := time.Now()
 	o.allowance, o.refilledAt = min(outputBurst, o.allowance+now.Sub(o.refilledAt).Seconds()*outputRate), now
-	var text string
-	text, s.held = o.secrets.replace(s.held+string(p), true)
-	s.take(text)
+	s.take(s.secrets.Next(string(p)))
 	return len(p), nil
 }
 
@@ -137,11 +140,11 @@ func (o *output) finish(failure string) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	for _, s := range []*stream{&o.stdout, &o.stderr} {
-		s.take(o.secrets.whole(s.held))
+		s.take(s.secrets.End())
 		if len(s.line) > 0 {
 			o.admit(s.name, s.line)
 		}
-		s.held, s.line = "", nil
+		s.line = nil
 	}
 	if failure != "" && o.dropped > 0 {
 		failure = o.withTail(failure) // its last words were among the dropped lines

@@ -68,6 +68,12 @@ func TestSecretsAreRedacted(t *testing.T) {
 	require.NotContains(t, o.explain("died"), "hunter2")
 }
 
+func TestEscapedSecretsAreRedacted(t *testing.T) {
+	o := testOutput(`pass"word\1`)
+	o.stdout.print(`{"key": "pass\"wo`, `rd\\1"} 'pass"word\\1'`+"\n")
+	require.Equal(t, []string{`{"key": "[redacted]"} '[redacted]'`}, o.texts(api.LogStdout))
+}
+
 func TestRedactionDoesNotDependOnHowOutputIsSplit(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		secrets := rapid.SliceOfN(rapid.StringMatching(`[xy][xy\n]{0,3}[xy]`), 1, 3).Draw(t, "secrets")
