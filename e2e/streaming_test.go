@@ -31,6 +31,7 @@ func TestStreaming(t *testing.T) {
 	certs := harness.Project(t, files{"cert.pem": cert.Cert, "key.pem": cert.Key})
 	c := harness.Start(t, "-config", streamTLSConfig(t, certs))
 	require.Regexp(t, "^https://", c.RouterAddr)
+	putSecrets(t, c, "default", "sockets", map[string]string{"word": "secret "})
 	dir := harness.Project(t, files{"sockets.bivy.hcl": streamSockets("one ")})
 	require.NoError(t, os.CopyFS(dir, os.DirFS(filepath.Join("testdata", "streaming"))))
 	require.Contains(t, c.MustRun(t, "apply", dir).Stdout, c.RouterAddr+"/python")
@@ -123,6 +124,7 @@ function "socket-go" {
   package    = "stream-go"
   entrypoint = "Socket"
   env        = { WORD = %q }
+  secrets    = { SECRET = "sockets#word" }
   timeout    = %q
   scaling { idle_timeout = "1s" }
 }
@@ -131,6 +133,7 @@ route "socket-go" {
   function = "socket-go"
 }`, word, streamSocketTimeout) + spec("socket-custom", "socket-custom", "stream.sh", fmt.Sprintf(`
   env     = { WORD = %q }
+  secrets = { SECRET = "sockets#word" }
   timeout = "10m"
   scaling {
     max         = 1
@@ -157,7 +160,7 @@ func socketEchoes(t *testing.T, conn *websocket.Conn, word string) error {
 	}
 	_, text, err := conn.Read(ctx)
 	if err == nil {
-		require.Equal(t, word+" echo", string(text))
+		require.Equal(t, word+" secret echo", string(text))
 	}
 	return err
 }
@@ -183,17 +186,22 @@ func aSocketIsACallInFlight(t *testing.T, way streamWay) {
 	require.NoError(t, conn.CloseNow())
 	waited := <-answers
 	require.Equal(t, http.StatusOK, waited.Status)
-	require.Equal(t, "0", waited.Body, "sockets that were open when the call got in")
+	require.Equal(t, "2", waited.Body, "messages that the socket had carried when the call got in")
 }
 
 func socketsLastAndDrain(t *testing.T, c *harness.Cluster, way streamWay, dir string) {
 	var brief, fresh *websocket.Conn
 	patient := way.dial(t, "/socket-custom")
-	// A socket that gets in just as its idle instance is stopped is cut, so each may take another try.
 	harness.Eventually(t, "a quiet socket outlasts idle_timeout and timeout together", func() error {
 		brief = way.dial(t, "/socket-go")
 		time.Sleep(2 * streamSocketTimeout) // only time can show that they do not apply
-		return socketEchoes(t, brief, "one")
+		cut := socketEchoes(t, brief, "one")
+		if cut != nil {
+			report, err := c.API(t).FunctionReport(t.Context(), "socket-go")
+			require.NoError(t, err)
+			require.NotNil(t, report.LastError, "only the replacement of an instance after a slow handshake may cut it: %v", cut)
+		}
+		return cut
 	})
 	awaitInstances(t, c, "socket-go", 1)
 

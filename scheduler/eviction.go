@@ -43,7 +43,7 @@ func (s *Scheduler) relieve(a *allocation) {
 		if over > 0 && staying > 1 && s.spare(inst) {
 			over -= inst.memory
 			staying--
-			s.drain(inst)
+			s.stopIdle(inst)
 		}
 	}
 }
@@ -127,7 +127,7 @@ func (s *Scheduler) makeRoom(p *pool, asked map[*allocation]workerapi.Client, no
 	for _, inst := range idle {
 		if _, fresh := asked[inst.allocation]; fresh && wanted > 0 && now.Sub(inst.idleSince) >= evictAfter && s.spare(inst) {
 			wanted--
-			s.drain(inst)
+			s.stopIdle(inst)
 		}
 	}
 	if len(idle) == 0 && p.coming() == 0 {

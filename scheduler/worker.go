@@ -224,7 +224,7 @@ func (s *Scheduler) reap(a *allocation, now time.Time) time.Duration {
 		case left > 0:
 			next = min(next, left)
 		case s.spare(inst) && s.mayStop():
-			s.drain(inst)
+			s.stopIdle(inst)
 		case len(inst.version.backlogs) > 0:
 			next = min(next, answerWithin)
 		}

@@ -109,5 +109,17 @@ func (w *worker) deleteInstance(r *http.Request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	return struct{}{}, w.unload(r.Context(), r.PathValue("id"), deadline)
+	id := r.PathValue("id")
+	if r.URL.Query().Has(workerapi.IfIdleParameter) && !w.closeIfIdle(id) {
+		return workerapi.Unloaded{Busy: true}, nil
+	}
+	return workerapi.Unloaded{}, w.unload(r.Context(), id, deadline)
+}
+
+// closeIfIdle reports whether the instance admits no more calls.
+func (w *worker) closeIfIdle(id string) bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	in := w.instances[id]
+	return in == nil || in.gate.closeIfIdle()
 }

@@ -82,6 +82,20 @@ func (g *gate) abandon(t ticket) {
 func (g *gate) close() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
+	g.closeLocked()
+}
+
+// closeIfIdle closes the gate unless a slot is taken, and reports whether it is closed.
+func (g *gate) closeIfIdle() bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.taken == 0 {
+		g.closeLocked()
+	}
+	return g.closed
+}
+
+func (g *gate) closeLocked() {
 	if g.closed {
 		return
 	}

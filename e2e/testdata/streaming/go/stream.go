@@ -36,7 +36,9 @@ func Handler(w http.ResponseWriter, r *http.Request) {
 	fmt.Fprint(w, "data: last\n\n")
 }
 
-// Socket echoes short WebSocket messages, with WORD in front.
+var prefix = os.Getenv("WORD") + os.Getenv("SECRET")
+
+// Socket echoes short WebSocket messages, with prefix in front.
 func Socket(w http.ResponseWriter, r *http.Request) {
 	conn, stream, err := http.NewResponseController(w).Hijack()
 	if err != nil {
@@ -57,7 +59,7 @@ func Socket(w http.ResponseWriter, r *http.Request) {
 		for i := range text {
 			text[i] ^= head[2+i%4]
 		}
-		text = append([]byte(os.Getenv("WORD")), text...)
+		text = append([]byte(prefix), text...)
 		conn.Write(append([]byte{head[0], byte(len(text))}, text...))
 	}
 }
