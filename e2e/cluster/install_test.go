@@ -1,0 +1,267 @@
+//go:build cluster && linux
+
+package cluster
+
+import (
+	"archive/tar"
+	"bytes"
+	"compress/gzip"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	nomad "github.com/hashicorp/nomad/api"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/bivyfn/bivy/e2e/cluster/internal/site"
+	"github.com/bivyfn/bivy/e2e/internal/harness"
+	"github.com/bivyfn/bivy/internal/install"
+)
+
+var installProject = map[string]string{
+	"shop.bivy.hcl": `
+environment "shop" {
+  language  = "python"
+  pool_size = 1
+}
+function "shop" {
+  environment = "shop"
+  source      = "./src"
+  entrypoint  = "main.main"
+  secrets     = { WORD = "shop/word#value" }
+}
+route "shop" {
+  path     = "/shop"
+  function = "shop"
+}
+watch "shop" {
+  source   = "nomad"
+  topic    = "Job"
+  function = "shop"
+}`,
+	"src/main.py": "import os\ndef main():\n    return os.environ['WORD']\n",
+}
+
+type printedPlan struct {
+	NomadPolicy  string     `json:"nomad_policy"`
+	ConsulPolicy string     `json:"consul_policy"`
+	Job          *nomad.Job `json:"job"`
+}
+
+func TestInstallUpgradeAndUninstall(t *testing.T) {
+	began := time.Now()
+	step := func(what string) { t.Logf("%4.1f s: %s", time.Since(began).Seconds(), what) }
+	s := site.Start(t, site.Options{MutualTLS: true})
+	b := prepareBivy(t, s, "")
+	var printed printedPlan
+	require.NoError(t, json.Unmarshal([]byte(b.Operate(t, "install", "-dry-run", "-json", "-binary-url", b.BinaryURL).Stdout), &printed))
+	require.Empty(t, installJobs(t, s), "a dry run changes nothing")
+
+	tooMany := b.Operate(t, "install", "-binary-url", b.BinaryURL, "-count", "4")
+	assert.Equal(t, 1, tooMany.Code)
+	assert.Contains(t, tooMany.Stderr, "distinct_hosts")
+
+	result := b.Install(t)
+	require.True(t, result.Changed)
+	require.Len(t, result.Routers, 2)
+	require.Len(t, result.APIs, 2)
+	installCheckCredentials(t, b, printed)
+	step("installed")
+
+	_, _, err := s.Nomad.Variables().Create(&nomad.Variable{Path: "shop/word", Items: nomad.VariableItems{"value": "open"}}, nil)
+	require.NoError(t, err)
+	b.MustRun(t, "apply", harness.Project(t, installProject))
+	require.Equal(t, "open", b.Get(t, "/shop").Body)
+	harness.Eventually(t, "the token may follow Nomad's events", func() error {
+		if shown := b.MustRun(t, "watch", "get", "shop").Stdout; !strings.Contains(shown, "active") {
+			return errors.New(shown)
+		}
+		return nil
+	})
+	step("built and called")
+
+	servers, workers := installServerIDs(t, b), installJobs(t, s)
+	require.False(t, b.Install(t).Changed)
+	require.ElementsMatch(t, servers, installServerIDs(t, b))
+
+	calls := installKeepCalling(t, b)
+	b.Publish(t, "release.tar.gz", installRelease(t, b.NextBinary(t)))
+	require.True(t, b.Install(t).Changed)
+	for _, id := range installServerIDs(t, b) {
+		assert.NotContains(t, servers, id)
+	}
+	harness.Eventually(t, "the old workers are gone", func() error {
+		for id := range installJobs(t, s) {
+			if workers[id] && strings.Contains(id, "/dispatch-") {
+				return errors.New(id)
+			}
+		}
+		return nil
+	})
+	step("upgraded")
+
+	good := b.ConfigFiles
+	b.ConfigFiles = append(good[:2:2], harness.ConfigFile(t, "archives {\n s3 { bucket = \"missing\" }\n}"))
+	failed := b.Operate(t, "install", "-binary-url", b.BinaryURL)
+	assert.Equal(t, 1, failed.Code)
+	assert.Contains(t, failed.Stderr, "gone back")
+	assert.Contains(t, failed.Stderr, `"missing"`)
+	assert.Len(t, b.Servers(t), 2)
+	b.ConfigFiles = good
+	t.Logf("%d calls, of which none failed", calls())
+	step("reverted")
+
+	removed := harness.Run(t, harness.Command{Args: []string{"uninstall"}, Env: s.Env(s.NomadToken, s.ConsulToken)})
+	require.Zero(t, removed.Code, removed.Stderr)
+	installCheckNothingIsLeft(t, s)
+	step("uninstalled")
+
+	b.ConfigFiles = append(good, harness.ConfigFile(t, fmt.Sprintf("nomad { token = %q }\nconsul { token = %q }",
+		s.NewNomadToken(t, printed.NomadPolicy), s.NewConsulToken(t, printed.ConsulPolicy))))
+	b.Install(t, "-count", "1")
+	_, _, err = s.Nomad.ACLPolicies().Info(install.JobID, nil)
+	assert.ErrorContains(t, err, "404", "with the operator's own tokens, install makes no policy")
+	harness.Eventually(t, "the function is back", func() error { return installCall(b) })
+	step("installed again")
+}
+
+// installCheckCredentials requires the printed policies, and that the job shows no secret.
+func installCheckCredentials(t *testing.T, b *installation, printed printedPlan) {
+	s, q := b.Site, &nomad.QueryOptions{Namespace: install.Namespace}
+	variable, _, err := s.Nomad.Variables().Read(install.VariablePath, q)
+	require.NoError(t, err)
+	var stored string
+	for _, content := range variable.Items {
+		stored += content + "\n"
+	}
+	secret := func(name string) string {
+		_, rest, found := strings.Cut(stored, name+`="`)
+		require.True(t, found, name)
+		value, _, _ := strings.Cut(rest, `"`)
+		return value
+	}
+	nomadToken, _, err := s.NomadAs(t, secret("NOMAD_TOKEN")).ACLTokens().Self(nil)
+	require.NoError(t, err)
+	require.Equal(t, []string{install.JobID}, nomadToken.Policies)
+	nomadPolicy, _, err := s.Nomad.ACLPolicies().Info(install.JobID, nil)
+	require.NoError(t, err)
+	assert.Equal(t, printed.NomadPolicy, nomadPolicy.Rules)
+	_, _, err = s.NomadAs(t, nomadToken.SecretID).Jobs().Info(install.JobID, q)
+	assert.ErrorContains(t, err, "403", "the servers have no rights in their own namespace")
+
+	consulToken, _, err := s.ConsulAs(t, secret("CONSUL_HTTP_TOKEN")).ACL().TokenReadSelf(nil)
+	require.NoError(t, err)
+	require.Len(t, consulToken.Policies, 1)
+	consulPolicy, _, err := s.Consul.ACL().PolicyRead(consulToken.Policies[0].ID, nil)
+	require.NoError(t, err)
+	assert.Equal(t, printed.ConsulPolicy, consulPolicy.Rules)
+
+	job, _, err := s.Nomad.Jobs().Info(install.JobID, q)
+	require.NoError(t, err)
+	shown, err := json.Marshal(job)
+	require.NoError(t, err)
+	for _, text := range []string{nomadToken.SecretID, consulToken.SecretID, "PRIVATE KEY", "secret_key"} {
+		assert.Contains(t, stored, text)
+		assert.NotContains(t, string(shown), text)
+	}
+	for _, operators := range []string{s.NomadToken, s.ConsulToken} {
+		assert.NotContains(t, stored+string(shown), operators)
+	}
+}
+
+func installCheckNothingIsLeft(t *testing.T, s *site.Site) {
+	assert.Empty(t, installJobs(t, s))
+	_, _, err := s.Nomad.Namespaces().Info(install.Namespace, nil)
+	assert.ErrorContains(t, err, "404")
+	tokens, _, err := s.Nomad.ACLTokens().List(nil)
+	require.NoError(t, err)
+	for _, token := range tokens {
+		assert.NotContains(t, token.Policies, install.JobID)
+	}
+	policies, _, err := s.Consul.ACL().PolicyList(nil)
+	require.NoError(t, err)
+	for _, policy := range policies {
+		assert.NotEqual(t, install.JobID, policy.Name)
+	}
+	harness.Eventually(t, "the catalog has nothing of Bivy's", func() error {
+		services, _, err := s.Consul.Catalog().Services(nil)
+		for name := range services {
+			if strings.HasPrefix(name, "bivy-") {
+				return errors.New(name)
+			}
+		}
+		return err
+	})
+}
+
+func installJobs(t *testing.T, s *site.Site) map[string]bool {
+	jobs, _, err := s.Nomad.Jobs().List(&nomad.QueryOptions{Namespace: nomad.AllNamespacesNamespace})
+	require.NoError(t, err)
+	ids := map[string]bool{}
+	for _, job := range jobs {
+		ids[job.ID] = true
+	}
+	return ids
+}
+
+func installServerIDs(t *testing.T, b *installation) (ids []string) {
+	for _, a := range b.Servers(t) {
+		ids = append(ids, a.ID)
+	}
+	require.Len(t, ids, 2)
+	return ids
+}
+
+// installRelease packs a program as a release would be.
+func installRelease(t *testing.T, program []byte) []byte {
+	var packed bytes.Buffer
+	zipped, err := gzip.NewWriterLevel(&packed, gzip.NoCompression)
+	require.NoError(t, err)
+	files := tar.NewWriter(zipped)
+	require.NoError(t, files.WriteHeader(&tar.Header{Name: "bivy_linux/bivy", Mode: 0o755, Size: int64(len(program))}))
+	_, err = files.Write(program)
+	require.NoError(t, errors.Join(err, files.Close(), zipped.Close()))
+	return packed.Bytes()
+}
+
+// installCall calls every router that the catalog has. As for a load balancer, one that has
+// closed its port since the catalog was read is no failure, if another answers.
+func installCall(b *installation) error {
+	routers, err := b.URLs("bivy-router")
+	for i, router := range routers {
+		reply, failure := b.Fetch(router + "/shop")
+		if errors.Is(failure, syscall.ECONNREFUSED) && err == nil && len(routers) > 1 {
+			reply, failure = b.Fetch(routers[(i+1)%len(routers)] + "/shop")
+		}
+		if failure != nil || reply.Body != "open" {
+			return errors.Join(fmt.Errorf("%s answered %d %q", router, reply.Status, reply.Body), failure)
+		}
+	}
+	return err
+}
+
+// installKeepCalling calls until the result is called, which requires that none failed and counts the rounds.
+func installKeepCalling(t *testing.T, b *installation) (stop func() int) {
+	ctx, cancel := context.WithCancel(t.Context())
+	done, rounds := make(chan error, 1), 0
+	go func() {
+		var err error
+		for ; ctx.Err() == nil && err == nil; rounds++ {
+			err = installCall(b)
+			time.Sleep(50 * time.Millisecond)
+		}
+		done <- err
+	}()
+	return func() int {
+		cancel()
+		require.NoError(t, <-done)
+		require.Positive(t, rounds)
+		return rounds
+	}
+}
