@@ -95,6 +95,7 @@ func archiveIsStored(t *testing.T, c *harness.Cluster, content string) bool {
 }
 
 func TestArchivesOnS3(t *testing.T) {
+	t.Parallel()
 	s3 := s3test.Start(t)
 	inBucket := func(content string) bool {
 		_, err := s3.Client.StatObject(t.Context(), s3test.Bucket, archiveSum(content), minio.StatObjectOptions{})

@@ -70,6 +70,7 @@ func (b *asyncBroker) stop() {
 }
 
 func TestAsyncCallsOutlastTheBroker(t *testing.T) {
+	t.Parallel()
 	broker, dir := newAsyncBroker(t), t.TempDir()
 	c := harness.Start(t, "-config", harness.ConfigFile(t, `roles = ["api", "router", "scheduler", "builder"]`))
 	c.MustRun(t, "apply", harness.Project(t, files{

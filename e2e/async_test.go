@@ -88,6 +88,7 @@ func asyncAwait(t *testing.T, c *harness.Cluster, id string, state api.Invocatio
 }
 
 func TestAsyncCalls(t *testing.T) {
+	t.Parallel()
 	c := harness.Start(t, "-config", harness.ConfigFile(t, "async {\n  max_retries = 2\n  storage = 8\n}\n"))
 	c.MustRun(t, "apply", harness.Project(t, files{"fn.py": asyncCode, "main.bivy.hcl": asyncSpec}))
 	broken := asyncInvoke(t, c, "-path", "/?mode=broken", "echo")

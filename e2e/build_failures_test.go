@@ -90,6 +90,7 @@ func TestAStaleBuildNeverWinsAndEqualInputsAreBuiltOnce(t *testing.T) {
 }
 
 func TestABuildOutlivesItsManagerOrSaysWhyItCannotBePlaced(t *testing.T) {
+	t.Parallel()
 	c := harness.Start(t, "-config", harness.ConfigFile(t, `roles = ["api", "router", "scheduler"]`))
 	first := c.StartServer(t, "builder")
 	dir := harness.Project(t, scripted("tough", "10m", "", "old"))

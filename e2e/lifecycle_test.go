@@ -56,6 +56,7 @@ func TestAFunctionWakesUpdatesAndSleeps(t *testing.T) {
 }
 
 func TestEverythingIsBackAfterARestartOrAKill(t *testing.T) {
+	t.Parallel()
 	c := harness.Start(t, filepath.Join(harness.Root(t), "examples", "hello"))
 	require.Contains(t, c.Log(), "curl "+c.RouterAddr+"/hello")
 	project := files{}

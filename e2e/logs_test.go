@@ -205,6 +205,7 @@ func TestLogsShowErrorsOfOtherRuntimes(t *testing.T) {
 }
 
 func TestFollowedLogsGoOnAfterASchedulerFailover(t *testing.T) {
+	t.Parallel()
 	c := harness.Start(t, "-config", harness.ConfigFile(t, `roles = ["api", "router"]`))
 	first := c.StartServer(t, "scheduler")
 	c.MustRun(t, "apply", harness.Project(t, files{"fn.py": talkative, "a.bivy.hcl": spec("f", "lean", "fn.py", "") +

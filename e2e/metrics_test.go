@@ -70,6 +70,7 @@ func awaitMetrics(t *testing.T, address string, lines ...string) {
 }
 
 func TestMetricsTrafficTracesAndAccessLog(t *testing.T) {
+	t.Parallel()
 	const (
 		traceID = "0123456789abcdef0123456789abcdef"
 		parent  = "00-" + traceID + "-0123456789abcdef-01"

@@ -91,6 +91,7 @@ func requireNoSecrets(t *testing.T, c *harness.Cluster, function string, places 
 }
 
 func TestSecretsRollWithoutAFailedCallAndNeverShow(t *testing.T) {
+	t.Parallel()
 	c := harness.Start(t, "-config", harness.ConfigFile(t, `roles = ["api", "router"]`))
 	scheduler := c.StartServer(t, "scheduler")
 	dir := harness.Project(t, files{"fn.py": secretKeeper, "a.bivy.hcl": `

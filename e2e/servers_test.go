@@ -13,6 +13,7 @@ import (
 func through(s *harness.Server) *harness.Cluster { return &harness.Cluster{RouterAddr: s.RouterAddr} }
 
 func TestWarmCallsNeedNoSchedulerAndTheNextOneAdopts(t *testing.T) {
+	t.Parallel()
 	c := harness.Start(t, "-config", harness.ConfigFile(t, `roles = ["api", "router"]`))
 	first := c.StartServer(t, "scheduler")
 	c.MustRun(t, "apply", harness.Project(t, files{"fn.py": mortal, "a.bivy.hcl": spec("kept", "python", "fn.py", "")}))

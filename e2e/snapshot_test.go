@@ -108,6 +108,7 @@ func requireSnapshotRestores(t *testing.T, c *harness.Cluster, file string) {
 }
 
 func TestASnapshotRestoresIntoAnEmptyCluster(t *testing.T) {
+	t.Parallel()
 	old, dir := harness.Start(t), t.TempDir()
 	file := filepath.Join(dir, "bivy.snap")
 	fillForSnapshot(t, old)
@@ -156,6 +157,7 @@ func TestASnapshotRestoresIntoAnEmptyCluster(t *testing.T) {
 
 // The file stands for users' backups. If this fails, mend the code; leave the file alone.
 func TestASnapshotOfFormat1StillRestores(t *testing.T) {
+	t.Parallel()
 	c := harness.Start(t)
 	addSnapshotNamespace(t, c)
 	requireSnapshotRestores(t, c, filepath.Join(harness.Root(t), "e2e", "testdata", "v1.snap"))

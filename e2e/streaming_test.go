@@ -26,6 +26,7 @@ type streamWay struct {
 }
 
 func TestStreaming(t *testing.T) {
+	t.Parallel()
 	warmGoCache(t)
 	cert := harness.NewCertificate(t)
 	certs := harness.Project(t, files{"cert.pem": cert.Cert, "key.pem": cert.Key})

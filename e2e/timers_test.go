@@ -117,6 +117,7 @@ func TestTimerMistakesHaveTheirPlace(t *testing.T) {
 }
 
 func TestTimerFiresNoSlotTwiceThroughFailover(t *testing.T) {
+	t.Parallel()
 	c, calls := harness.Start(t, "-config", harness.ConfigFile(t, `roles = ["api", "router", "scheduler"]`)), t.TempDir()
 	c.MustRun(t, "apply", harness.Project(t, timerProject("beaten", calls, "")))
 	requireRefusal(t, c.Run(t, "timer", "create", "-cron", "@every 1s", "-function", "beaten", "beat"), "is stored", "triggers role")

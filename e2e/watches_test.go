@@ -234,6 +234,7 @@ func watchProxy(t *testing.T, agent string) (address string, setDown func(bool))
 }
 
 func TestWatchesResumeAndReportGaps(t *testing.T) {
+	t.Parallel()
 	const policy = "watches {\nallow_prefixes = [\"app/\"]\nmax_consul = 1\n}\n"
 	c := harness.Start(t, "-config", harness.ConfigFile(t, `roles = ["api", "router", "scheduler"]`+"\n"+policy))
 	nomadURL, setNomadDown := watchProxy(t, c.NomadAddr)
