@@ -56,7 +56,7 @@ func (c *Cluster) Get(t testing.TB, path string) Response {
 // API returns a client of Bivy's API, in the default namespace.
 func (c *Cluster) API(t testing.TB) *api.Client {
 	t.Helper()
-	client, err := api.NewClient(api.Config{Address: c.APIAddr})
+	client, err := api.NewClient(api.Config{Address: c.APIAddr, CACert: c.Env["BIVY_CACERT"]})
 	require.NoError(t, err)
 	return client
 }
