@@ -6,10 +6,14 @@ export RAPID_NOFAILFILE = true
 # Set in each recipe, because make looks a command up in the PATH that it started with.
 WITH_TOOLS = PATH="$(TOOLS)/bin:$$PATH"
 
-.PHONY: build dev tools test-tools cluster-tools bench-tools lint-tools test test-packages test-e2e test-old-nomad test-cluster bench lint clean
+.PHONY: build dist dev tools test-tools cluster-tools bench-tools lint-tools test test-packages test-e2e test-old-nomad test-cluster test-release bench lint clean
 
 build:
 	CGO_ENABLED=0 go build -o bin/bivy ./cmd/bivy
+
+# Takes VERSION, PLATFORMS (such as "linux/amd64 darwin/arm64") and DIST, the folder to write to.
+dist:
+	@tools/dist.sh
 
 dev: tools build
 	$(WITH_TOOLS) exec bin/bivy dev examples/hello
@@ -54,6 +58,10 @@ RUN ?= .
 test-cluster: cluster-tools
 	$(WITH_TOOLS) go test -tags cluster -v -count=1 -timeout 30m -run '$(value RUN)' ./e2e/cluster
 
+# A release archive and a build of the last commit, each run by an ordinary user.
+test-release: tools
+	$(WITH_TOOLS) go test -tags release -v -count=1 -timeout 20m -run '^TestRelease$$' ./e2e
+
 # BENCH is a regular expression that picks benchmarks by name.
 BENCH ?= .
 bench: bench-tools
@@ -63,4 +71,4 @@ lint: lint-tools
 	$(WITH_TOOLS) tools/lint.sh
 
 clean:
-	rm -rf bin
+	rm -rf bin dist

@@ -11,8 +11,6 @@ import (
 	"syscall"
 
 	"github.com/mitchellh/cli"
-
-	"github.com/bivyfn/bivy/internal/version"
 )
 
 // Run runs the command that args name, and returns the exit code.
@@ -31,7 +29,7 @@ func dispatch(ctx context.Context, ui *console, args []string) int {
 	all := commands()
 	app := &cli.CLI{
 		Name:         "bivy",
-		Version:      "Bivy " + version.String(),
+		Version:      versionLine(),
 		Args:         args,
 		Commands:     map[string]cli.CommandFactory{},
 		Autocomplete: true,
