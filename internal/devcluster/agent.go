@@ -24,8 +24,9 @@ type agent struct {
 func findProgram(name string) (string, error) {
 	path, err := exec.LookPath(name)
 	if err != nil {
-		return "", fmt.Errorf("%[1]s is not on PATH: install it from https://developer.hashicorp.com/%[1]s/install, "+
-			"or run `make tools` in Bivy's checkout and add its .tools/bin to PATH", name)
+		return "", fmt.Errorf("%[1]s is not on PATH. `bivy dev` starts it for you, but needs the program, which is one file: "+
+			"download it from https://developer.hashicorp.com/%[1]s/install and put it in a folder on your PATH "+
+			"(if you have Bivy's source, `make tools` puts it in .tools/bin)", name)
 	}
 	return path, nil
 }
