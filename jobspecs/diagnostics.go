@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"unicode"
@@ -33,8 +34,12 @@ type mistake struct {
 type Diagnostics struct {
 	mistakes []mistake
 	sources  sources
+	inputs   map[string]bool
 	cause    error
 }
+
+// Inputs is Project.Inputs for a Load that failed: the paths that it got as far as needing, found or not.
+func (d *Diagnostics) Inputs() []string { return slices.Sorted(maps.Keys(d.inputs)) }
 
 func (d *Diagnostics) Error() string {
 	sorted := slices.SortedStableFunc(slices.Values(d.mistakes), func(a, b mistake) int {

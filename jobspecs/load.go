@@ -2,7 +2,6 @@ package jobspecs
 
 import (
 	"cmp"
-	"maps"
 	"os"
 	"slices"
 
@@ -29,7 +28,6 @@ type loader struct {
 	scope
 	project    *Project
 	namespace  string
-	inputs     map[string]bool
 	ignoreCode bool
 	// incomplete is set when a file did not parse, so that names may seem to be missing.
 	incomplete bool
@@ -43,9 +41,8 @@ func Load(options Options) (*Project, error) {
 	}
 	l := &loader{
 		ignoreCode:  options.IgnoreCode,
-		Diagnostics: &Diagnostics{sources: sources{}},
+		Diagnostics: &Diagnostics{sources: sources{}, inputs: map[string]bool{}},
 		namespace:   cmp.Or(options.Namespace, api.DefaultNamespace),
-		inputs:      map[string]bool{},
 	}
 	l.project = &Project{sources: l.sources, origins: map[api.Key]*origin{}}
 	if err := (api.Key{Kind: api.KindRoute, Namespace: l.namespace, Name: "any"}).Validate(); err != nil {
@@ -65,7 +62,7 @@ func Load(options Options) (*Project, error) {
 		return nil, l.Diagnostics
 	}
 	l.orderObjects()
-	l.project.Inputs = slices.Sorted(maps.Keys(l.inputs))
+	l.project.Inputs = l.Inputs()
 	return l.project, nil
 }
 

@@ -10,11 +10,12 @@ import (
 	"strings"
 )
 
-const ignoreFile = ".bivyignore"
+// IgnoreFile lists, at the top of a folder, what Pack leaves out.
+const IgnoreFile = ".bivyignore"
 
 // ignoredByDefault comes before the user's rules, so that "!" can undo it.
 var ignoredByDefault = []string{
-	".git", ".hg", ".svn", ".bivy", ignoreFile, "*.bivy.hcl", ".env", ".env.*",
+	".git", ".hg", ".svn", ".bivy", IgnoreFile, "*.bivy.hcl", ".env", ".env.*",
 	".venv", "__pycache__", ".mypy_cache", ".pytest_cache", ".ruff_cache",
 	".DS_Store", "._*", "Thumbs.db", ".*.swp",
 }
@@ -28,8 +29,14 @@ type rule struct {
 
 type rules []rule
 
+// Ignores returns a test for what Pack leaves out of a folder, by its path in that folder.
+func Ignores(dir string) (func(name string, isFolder bool) bool, error) {
+	all, err := readRules(dir)
+	return all.ignores, err
+}
+
 func readRules(dir string) (rules, error) {
-	text, err := os.ReadFile(filepath.Join(dir, ignoreFile))
+	text, err := os.ReadFile(filepath.Join(dir, IgnoreFile))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
@@ -46,7 +53,7 @@ func readRules(dir string) (rules, error) {
 		pattern, r.keeps = strings.CutPrefix(strings.ReplaceAll(pattern, "[!", "[^"), "!")
 		pattern, r.foldersOnly = strings.CutSuffix(pattern, "/")
 		if _, err := path.Match(pattern, ""); err != nil {
-			return nil, invalid("%s: %.200q is not a valid pattern", filepath.Join(dir, ignoreFile), line)
+			return nil, invalid("%s: %.200q is not a valid pattern", filepath.Join(dir, IgnoreFile), line)
 		}
 		if !strings.Contains(pattern, "/") {
 			pattern = "**/" + pattern

@@ -106,7 +106,7 @@ func packFolder(w io.Writer, path string, rulesOf func(dir string) (rules, error
 		return err
 	}
 	if err := shape.checkSymlinks(""); err != nil {
-		return invalid("%s: %s; copy in what it needs, or list it in %s", path, api.AsError(err).Message, ignoreFile)
+		return invalid("%s: %s; copy in what it needs, or list it in %s", path, api.AsError(err).Message, IgnoreFile)
 	}
 	return writeZip(w, dir, entries)
 }

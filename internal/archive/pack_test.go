@@ -58,10 +58,10 @@ func TestPackHonoursIgnoreRules(t *testing.T) {
 		"docs/a.md", "c++/x", "v1.tmp", "deep/a/b/z", "deep/z", "#odd", "venv/python -> /usr/bin/python3",
 	}, kept...)...)
 	rules := "# note\r\n*.log\r\n!keep.log\n/top\nbuild/\ndocs/*.md\nc++\nv?.tmp  \ndeep/**/z\n\\#odd\nvenv\n!.env.example\n"
-	require.NoError(t, os.WriteFile(filepath.Join(dir, ignoreFile), []byte(rules), 0o644))
+	require.NoError(t, os.WriteFile(filepath.Join(dir, IgnoreFile), []byte(rules), 0o644))
 	require.Equal(t, kept, unpacked(t, packed(t, dir)))
 
-	require.NoError(t, os.WriteFile(filepath.Join(dir, ignoreFile), []byte("[a"), 0o644))
+	require.NoError(t, os.WriteFile(filepath.Join(dir, IgnoreFile), []byte("[a"), 0o644))
 	require.ErrorContains(t, Pack(io.Discard, dir), `"[a" is not a valid pattern`)
 }
 

@@ -3,7 +3,6 @@ package command
 import (
 	"context"
 
-	"github.com/bivyfn/bivy/api"
 	"github.com/bivyfn/bivy/jobspecs"
 )
 
@@ -19,8 +18,7 @@ var applyCommand = command{
 	setup: func(f *flagSet) runFunc {
 		specs, prune, detach := specFlags(f), pruneFlag(f), detachFlag(f)
 		return func(ctx context.Context, x *execution) error {
-			_, err := x.apply(ctx, applyOptions{specs: specs(x), prune: *prune, detach: *detach})
-			return err
+			return x.apply(ctx, specs(x), applyOptions{prune: *prune, detach: *detach})
 		}
 	},
 }
@@ -33,28 +31,27 @@ func detachFlag(f *flagSet) *bool {
 	return f.Bool("detach", false, "Return once everything is stored, without waiting for code to load.")
 }
 
-type applyOptions struct {
-	specs         jobspecs.Options
-	prune, detach bool
-}
+type applyOptions struct{ prune, detach bool }
 
-// applyPaths does what `bivy apply PATH...` does, with a given client. See apply for the result.
-func applyPaths(ctx context.Context, ui *console, client *api.Client, paths []string) (*jobspecs.Project, error) {
-	x := &execution{console: ui, client: client}
-	return x.apply(ctx, applyOptions{specs: jobspecs.Options{Paths: paths, Namespace: client.Namespace()}})
-}
-
-// apply returns the project whenever the specs could be read, even with an error.
-func (x *execution) apply(ctx context.Context, options applyOptions) (*jobspecs.Project, error) {
-	project, err := jobspecs.Load(options.specs)
+func (x *execution) apply(ctx context.Context, specs jobspecs.Options, options applyOptions) error {
+	project, err := jobspecs.Load(specs)
 	if err != nil {
-		return project, err
+		return err
 	}
+	await, err := x.storeProject(ctx, project, options)
+	if err != nil {
+		return err
+	}
+	return await(ctx)
+}
+
+// storeProject is the quick half of an apply. It returns the other, which waits for builds and loads.
+func (x *execution) storeProject(ctx context.Context, project *jobspecs.Project, options applyOptions) (await func(context.Context) error, err error) {
 	var code packer
 	defer code.close()
 	set, err := planProject(ctx, x.client, project, &code, options.prune)
 	if err != nil {
-		return project, err
+		return nil, err
 	}
 	// Old versions need a pruned environment until their successors are live.
 	first, last := set.splitEnvironmentDeletions()
@@ -65,7 +62,7 @@ func (x *execution) apply(ctx context.Context, options applyOptions) (*jobspecs.
 		err = x.commit(ctx, first, &code)
 	}
 	if err != nil {
-		return project, explain(project, err)
+		return nil, explain(project, err)
 	}
 	for _, s := range set.steps() {
 		if former := s.formerProject(project.Name); former != "" {
@@ -77,10 +74,12 @@ func (x *execution) apply(ctx context.Context, options applyOptions) (*jobspecs.
 	} else {
 		x.printf("Project %q: %s.", project.Name, set.summary("created", "updated", "deleted"))
 	}
-	if !options.detach {
-		if err := x.settle(ctx, project.Objects, set); err != nil {
-			return project, err
+	return func(ctx context.Context) error {
+		if !options.detach {
+			if err := x.settle(ctx, project.Objects, set); err != nil {
+				return suggestSource(project, err)
+			}
 		}
-	}
-	return project, x.commit(ctx, last, &packer{})
+		return x.commit(ctx, last, &packer{})
+	}, nil
 }

@@ -15,22 +15,25 @@ import (
 	"github.com/bivyfn/bivy/api"
 	"github.com/bivyfn/bivy/internal/devcluster"
 	"github.com/bivyfn/bivy/internal/server"
-	"github.com/bivyfn/bivy/jobspecs"
 )
 
 var devCommand = command{
 	name:     "dev",
 	synopsis: "Run the whole platform on this machine",
 	usage:    "[PATH...]",
-	details: "Starts a private Nomad, Consul and NATS on loopback, and applies the specs in PATH. " +
+	details: "Starts a private Nomad, Consul and NATS on loopback, and applies the specs in PATH, " +
+		"or else those in the working folder. " +
 		"Functions run as you, with no isolation.\n\n" +
+		"With -watch, each save of a spec or its code is applied, and what the specs no longer name is deleted. " +
+		"Functions' logs appear here. A save that does not work leaves the last good code running.\n\n" +
 		"Everything that was applied comes back with the same -data-dir, which is .bivy by default. " +
 		"While it runs, the file env in that folder holds every address.",
-	example: "bivy dev examples/hello",
+	example: "bivy init python hello\nbivy dev -watch hello",
 	offline: true,
 	setup: func(f *flagSet) runFunc {
 		files := f.list("config", "An HCL `file` of server settings.")
-		override := serverFlags(f)
+		watch := f.Bool("watch", false, "Apply again on each save, and show functions' logs.")
+		specs, override := specFlags(f), serverFlags(f)
 		return func(ctx context.Context, x *execution) error {
 			config := devConfig()
 			if err := config.Load(*files...); err != nil {
@@ -39,7 +42,12 @@ var devCommand = command{
 			if err := override(config); err != nil {
 				return err
 			}
-			return x.dev(ctx, config)
+			project, err := openDevProject(specs(x), *watch)
+			if err != nil {
+				return err
+			}
+			defer project.close()
+			return x.dev(ctx, config, project)
 		}
 	},
 }
@@ -56,18 +64,13 @@ func devConfig() *server.Config {
 	return c
 }
 
-func (x *execution) dev(ctx context.Context, config *server.Config) (err error) {
+func (x *execution) dev(ctx context.Context, config *server.Config, project devProject) (err error) {
 	if config.DataDir, err = filepath.Abs(config.DataDir); err != nil {
 		return err
 	}
 	useOwnBuildSettings(ctx, config)
 	config.Watches.AllowAll()
-	// These mistakes are better heard of before the agents have started.
-	if len(x.args) > 0 {
-		if _, err := jobspecs.Load(jobspecs.Options{Paths: x.args}); err != nil {
-			return err
-		}
-	}
+	// This is better heard of before the agents have started.
 	if err := errors.Join(checkFree("-api-addr", config.API.Address), checkFree("-router-addr", config.Router.Address)); err != nil {
 		return err
 	}
@@ -97,7 +100,15 @@ func (x *execution) dev(ctx context.Context, config *server.Config) (err error) 
 	group, running := errgroup.WithContext(ctx)
 	group.Go(func() error {
 		return server.Run(running, config, server.Options{Logger: log, Private: true, Ready: func(apiURL, routerURL string) {
-			group.Go(func() error { return x.devReady(running, envFile, apiURL, routerURL, config) })
+			group.Go(func() error {
+				caCert, err := x.connectToDev(apiURL, config)
+				if err != nil {
+					return err
+				}
+				return project.run(running, x, config.DataDir, func() error {
+					return x.announceDev(running, envFile, apiURL, routerURL, caCert, config)
+				})
+			})
 		}})
 	})
 	group.Go(func() error {
@@ -119,27 +130,22 @@ func checkFree(flag, address string) error {
 	return l.Close()
 }
 
-func (x *execution) devReady(ctx context.Context, envFile, apiURL, routerURL string, config *server.Config) (err error) {
-	var caCert string
+// connectToDev gives x its client, and returns the certificate that the client trusts, if any.
+func (x *execution) connectToDev(apiURL string, config *server.Config) (caCert string, err error) {
 	if config.TLS != nil {
 		if caCert, err = filepath.Abs(cmp.Or(config.TLS.CAFile, config.TLS.CertFile)); err != nil {
-			return err
+			return "", err
 		}
 	}
-	if x.client, err = api.NewClient(api.Config{Address: apiURL, CACert: caCert}); err != nil {
-		return err
-	}
-	if len(x.args) > 0 {
-		// The platform stays up, so that the mistake can be mended and applied again.
-		if _, err := applyPaths(ctx, x.console, x.client, x.args); err != nil && ctx.Err() == nil {
-			x.failure(err)
-		}
-	}
-	if ctx.Err() != nil {
-		return nil
-	}
+	x.client, err = api.NewClient(api.Config{Address: apiURL, CACert: caCert})
+	return caCert, err
+}
+
+// announceDev prints the addresses, and writes them to envFile.
+func (x *execution) announceDev(ctx context.Context, envFile, apiURL, routerURL, caCert string, config *server.Config) error {
 	var env strings.Builder
 	x.printf("\nBivy is ready. Press Ctrl-C to stop it.")
+	x.printf("  %-9s %s/ui/", "Dashboard", apiURL)
 	for _, a := range []struct{ label, variable, url string }{
 		{"API", "BIVY_ADDR", apiURL},
 		{"Router", "BIVY_ROUTER_ADDR", routerURL},
@@ -148,12 +154,12 @@ func (x *execution) devReady(ctx context.Context, envFile, apiURL, routerURL str
 		{"NATS", "NATS_URL", config.NATS.URL},
 	} {
 		fmt.Fprintf(&env, "export %s=%s\n", a.variable, a.url)
-		x.printf("  %-7s %s", a.label, a.url)
+		x.printf("  %-9s %s", a.label, a.url)
 	}
 	if caCert != "" {
-		fmt.Fprintf(&env, "export BIVY_CACERT='%s'\n", strings.ReplaceAll(caCert, "'", `'\''`))
+		fmt.Fprintf(&env, "export BIVY_CACERT=%s\n", shellWord(caCert))
 	}
-	x.printf("For these in another shell: . %s", envFile)
+	x.printf("For these in another shell: . %s", shellWord(envFile))
 	x.suggestCall(ctx, routerURL)
 	// Whoever waits for the file must not see half of it.
 	if err := os.WriteFile(envFile+".new", []byte(env.String()), 0o600); err != nil {

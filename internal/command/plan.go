@@ -35,6 +35,7 @@ var planCommand = command{
 				err = x.printJSON(planJSON(project.Name, set))
 			} else {
 				x.printPlan(project.Name, set)
+				err = x.warnOfStoredFailures(ctx, project, set)
 			}
 			if err == nil && len(set) > 0 {
 				return exitCode(1)

@@ -17,7 +17,11 @@ func specFlags(f *flagSet) func(x *execution) jobspecs.Options {
 	files := f.list("var-file", "Read variables from an HCL `file`.")
 	project := f.String("project", "", "The project's `name`, in place of the one that the specs give.")
 	return func(x *execution) jobspecs.Options {
-		return jobspecs.Options{Paths: x.args, Vars: vars, VarFiles: *files, Project: *project, Namespace: x.client.Namespace()}
+		options := jobspecs.Options{Paths: x.args, Vars: vars, VarFiles: *files, Project: *project}
+		if x.client != nil { // dev has none until it has started
+			options.Namespace = x.client.Namespace()
+		}
+		return options
 	}
 }
 
@@ -108,6 +112,10 @@ func readLeftovers(ctx context.Context, client *api.Client, project *jobspecs.Pr
 				leftovers = append(leftovers, o)
 			}
 		}
+	}
+	if len(wanted) == 0 && len(leftovers) > 0 {
+		return nil, api.Errorf(api.ErrorInvalidArgument, "the specs define nothing, so -prune would delete all of project %q (%s). "+
+			"If you mean that, run `bivy destroy` on the specs that defined it", project.Name, count(len(leftovers), "object"))
 	}
 	return leftovers, nil
 }

@@ -9,6 +9,7 @@ var aliases = map[string]string{"environment": "env", "package": "pkg", "functio
 func commands() []command {
 	return slices.Concat(
 		[]command{
+			initCommand,
 			devCommand,
 			serverCommand,
 			installCommand,

@@ -1,0 +1,201 @@
+package command
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/bivyfn/bivy/api"
+	"github.com/bivyfn/bivy/internal/blocking"
+	"github.com/bivyfn/bivy/internal/filewatch"
+	"github.com/bivyfn/bivy/jobspecs"
+)
+
+// pruneDelay is how long specs must stay as they are before what they lack is
+// deleted. A file that is half written can be a valid spec.
+const pruneDelay = time.Second
+
+// reloader applies specs each time that they or their code are saved.
+type reloader struct {
+	*execution
+	specs jobspecs.Options
+	files *filewatch.Watcher
+	// inputs is what the specs were last found to use.
+	inputs []string
+	// applied is the last project that was stored.
+	applied *jobspecs.Project
+	// heading is the line that began the latest round.
+	heading string
+	// lastFailure is the error that the last round ended with.
+	lastFailure string
+	polling     bool
+}
+
+// run goes on until ctx ends. It calls ready once, when an apply has first ended, well or not.
+func (r *reloader) run(ctx context.Context, ready func() error) (failure error) {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	announce := sync.OnceFunc(func() {
+		if failure = ready(); failure != nil {
+			stop()
+		}
+	})
+	for cause := "Applying the specs"; ctx.Err() == nil; {
+		r.heading = time.Now().Format("15:04:05.000 ") + cause
+		r.colourf(bold, "\n%s", r.heading)
+		await, err := r.store(ctx)
+
+		// A save ends the wait for builds and loads, which may be stuck on what it mends.
+		waiting, stopWaiting := context.WithCancel(ctx)
+		var waiter sync.WaitGroup
+		waiter.Go(func() {
+			if err == nil {
+				err = await(waiting)
+			}
+			if waiting.Err() == nil {
+				r.report(err)
+				announce()
+			}
+		})
+		cause = describeSave(r.nextSave(ctx))
+		stopWaiting()
+		waiter.Wait()
+	}
+	return failure
+}
+
+func (r *reloader) store(ctx context.Context) (await func(context.Context) error, err error) {
+	project, err := r.load()
+	for err == nil && r.losesObjects(project) && blocking.Sleep(ctx, pruneDelay) && len(r.withoutOwnOutput(r.files.Changed())) > 0 {
+		project, err = r.load()
+	}
+	if err != nil {
+		return nil, err
+	}
+	if len(project.Objects) == 0 {
+		return nil, errors.New("the specs define nothing, so all stays as it is")
+	}
+	empty := r.emptySpec()
+	if empty != "" {
+		r.notef("Nothing is deleted while %s is empty.", empty)
+	}
+	if await, err = r.storeProject(ctx, project, applyOptions{prune: empty == ""}); err == nil && empty == "" {
+		r.applied = project
+	}
+	return await, err
+}
+
+// load reads the specs, with every file that they use watched from before it is read.
+func (r *reloader) load() (*jobspecs.Project, error) {
+	for {
+		slow := r.files.Mark(filewatch.Inputs{Paths: r.inputs, Listings: r.specs.Paths, Suffix: ".bivy.hcl"})
+		if slow != nil && !r.polling {
+			r.notef("Looking for changes once a second, since events are not to be had: %v", slow)
+		}
+		r.polling = slow != nil
+		project, err := jobspecs.Load(r.specs)
+		inputs := r.inputs
+		if mistakes, ok := errors.AsType[*jobspecs.Diagnostics](err); ok {
+			inputs = mistakes.Inputs()
+		} else if err == nil {
+			inputs = project.Inputs
+		}
+		if slices.Equal(inputs, r.inputs) {
+			return project, err
+		}
+		r.inputs = inputs
+	}
+}
+
+func (r *reloader) losesObjects(project *jobspecs.Project) bool {
+	kept := map[api.Key]bool{}
+	for _, o := range project.Objects {
+		kept[api.KeyOf(o)] = true
+	}
+	return r.applied != nil && slices.ContainsFunc(r.applied.Objects, func(o api.Object) bool { return !kept[api.KeyOf(o)] })
+}
+
+// emptySpec names a spec file that an editor may have emptied and not yet filled.
+func (r *reloader) emptySpec() string {
+	files, _ := jobspecs.Files(r.specs.Paths) // a file that has just gone starts another round
+	for _, file := range files {
+		if text, err := os.ReadFile(file); err == nil && len(bytes.TrimSpace(text)) == 0 {
+			return file
+		}
+	}
+	return ""
+}
+
+func (r *reloader) report(err error) {
+	switch {
+	case err == nil:
+		r.lastFailure = ""
+		r.colourf(green, "Applied. Watching for changes.")
+		return
+	case err.Error() == r.lastFailure:
+		r.notef("The error is the same as before.")
+	default:
+		r.lastFailure = err.Error()
+		r.failure(err)
+	}
+	r.colourf(yellow, "What worked before still runs. Watching for changes.")
+}
+
+func (r *reloader) nextSave(ctx context.Context) (changed []string) {
+	for len(changed) == 0 && ctx.Err() == nil {
+		changed = r.withoutOwnOutput(r.files.Next(ctx))
+	}
+	return changed
+}
+
+// withoutOwnOutput stops watching a file that this command's output goes to,
+// as with `| tee dev.log` in a folder of code. Each apply would cause the next.
+func (r *reloader) withoutOwnOutput(changed []string) []string {
+	return slices.DeleteFunc(changed, func(path string) bool {
+		own := r.isOwnOutput(path)
+		if own {
+			r.files.Skip(path)
+		}
+		return own
+	})
+}
+
+func (r *reloader) isOwnOutput(path string) bool {
+	const searched = 1 << 20
+	info, err := os.Stat(path)
+	if err != nil || !info.Mode().IsRegular() {
+		return false
+	}
+	if stderr, err := os.Stderr.Stat(); err == nil && os.SameFile(info, stderr) {
+		return true
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	end, _ := io.ReadAll(io.NewSectionReader(file, max(0, info.Size()-searched), searched)) // what was read will do
+	return bytes.Contains(end, []byte(r.heading))
+}
+
+func describeSave(changed []string) string {
+	if len(changed) == 0 {
+		return ""
+	}
+	name := changed[0]
+	if here, err := os.Getwd(); err == nil {
+		name = strings.TrimPrefix(name, here+string(filepath.Separator))
+	}
+	if len(changed) > 1 {
+		return fmt.Sprintf("%s and %d more changed", name, len(changed)-1)
+	}
+	return name + " changed"
+}

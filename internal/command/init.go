@@ -1,0 +1,148 @@
+package command
+
+import (
+	"bytes"
+	"context"
+	"embed"
+	"errors"
+	"io/fs"
+	"maps"
+	"os"
+	"path"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/bivyfn/bivy/api"
+)
+
+//go:embed starters
+var starters embed.FS
+
+const gitignore = ".gitignore"
+
+// otherNames holds what people call a language, where that is too far off for didYouMean.
+var otherNames = map[string]string{
+	"py": "python", "js": "node", "javascript": "node", "golang": "go", "sh": "binary", "bash": "binary", "shell": "binary",
+}
+
+var initCommand = command{
+	name:     "init",
+	synopsis: "Write a starter project",
+	usage:    "LANGUAGE [DIR]",
+	details: "Writes a function named hello, and a spec with its route, into DIR or the working folder. " +
+		"LANGUAGE is python, node, go or binary. If a file is in the way, nothing is written.",
+	example: "bivy init python hello",
+	offline: true,
+	setup: func(*flagSet) runFunc {
+		return func(_ context.Context, x *execution) error {
+			dir := "."
+			if len(x.args) > 1 {
+				dir = filepath.Clean(x.args[1])
+			}
+			return x.initProject(x.args[0], dir)
+		}
+	},
+}
+
+func (x *execution) initProject(language, dir string) error {
+	files, err := readStarter(language)
+	if err != nil {
+		return err
+	}
+	// A repository's own .gitignore is no reason to refuse.
+	_, err = os.Lstat(filepath.Join(dir, gitignore))
+	keepsGitignore := err == nil
+	if !keepsGitignore {
+		files[gitignore] = []byte("# The data of `bivy dev`.\n.bivy/\n")
+	}
+	written, err := writeAllOrNone(dir, files)
+	if err != nil {
+		return err
+	}
+	for _, file := range written {
+		x.printf("Created %s", file)
+	}
+	if keepsGitignore {
+		x.printf("Kept %s as it is. It should list .bivy/, the data of `bivy dev`.", filepath.Join(dir, gitignore))
+	}
+	x.printf("\nRun it, and apply each save:")
+	if dir != "." {
+		x.printf("  cd %s", shellWord(dir))
+	}
+	x.printf("  bivy dev -watch\n\nThen, in another shell:\n  bivy invoke hello\n  curl http://127.0.0.1:4688/hello")
+	return nil
+}
+
+// readStarter returns the contents of a language's files by name.
+func readStarter(language string) (map[string][]byte, error) {
+	if languages := api.Languages(); !slices.Contains(languages, language) {
+		meant := language
+		if name, ok := otherNames[strings.ToLower(language)]; ok {
+			meant = name
+		}
+		return nil, usagef("the language %q is not one of %s%s", language, strings.Join(languages, ", "), didYouMean(meant, languages))
+	}
+	folder := path.Join("starters", language)
+	entries, err := starters.ReadDir(folder)
+	if err != nil {
+		return nil, err
+	}
+	files := map[string][]byte{}
+	for _, entry := range entries {
+		if entry.IsDir() {
+			continue // a tool's cache, in the checkout that this was built from
+		}
+		if files[entry.Name()], err = starters.ReadFile(path.Join(folder, entry.Name())); err != nil {
+			return nil, err
+		}
+	}
+	return files, nil
+}
+
+// writeAllOrNone makes new files in dir, and returns their paths.
+func writeAllOrNone(dir string, files map[string][]byte) (written []string, err error) {
+	names := slices.Sorted(maps.Keys(files))
+	var taken []string
+	for _, name := range names {
+		if _, err := os.Lstat(filepath.Join(dir, name)); err == nil {
+			taken = append(taken, filepath.Join(dir, name))
+		}
+	}
+	if len(taken) > 0 {
+		return nil, errors.New("nothing was written, so as not to replace " + strings.Join(taken, " and ") + "; give another DIR")
+	}
+	if err := os.MkdirAll(dir, 0o777); err != nil {
+		return nil, err
+	}
+	for _, name := range names {
+		mode := fs.FileMode(0o666)
+		if bytes.HasPrefix(files[name], []byte("#!")) {
+			mode = 0o777
+		}
+		file, err := os.OpenFile(filepath.Join(dir, name), os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
+		if err == nil {
+			written = append(written, file.Name())
+			_, err = file.Write(files[name])
+			err = errors.Join(err, file.Close())
+		}
+		if err != nil {
+			for _, made := range written {
+				err = errors.Join(err, os.Remove(made))
+			}
+			return nil, err
+		}
+	}
+	return written, nil
+}
+
+var plainWord = regexp.MustCompile(`^[\w./][\w./-]*$`)
+
+// shellWord quotes text for a shell, if it needs that.
+func shellWord(text string) string {
+	if plainWord.MatchString(text) {
+		return text
+	}
+	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
+}
