@@ -9,6 +9,10 @@ type Status struct {
 	Routers []string     `json:"routers"`
 	Objects map[Kind]int `json:"objects"`
 	Pools   []Pool       `json:"pools"`
+	// Namespaces lists those that hold an object, among those asked for.
+	Namespaces []string `json:"namespaces,omitempty"`
+	// NomadUI is the URL at which browsers reach Nomad, without the path /ui.
+	NomadUI string `json:"nomad_ui,omitempty"`
 	// Problems says what could not be found out, such as the pools while no scheduler leads.
 	Problems []string `json:"problems,omitempty"`
 }

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Fills $TOOLS/bin (default .tools/bin). What is already there is kept.
 #   install.sh          Nomad, Consul, and a python3 that has Flask
-#   install.sh test     SeaweedFS, the S3 server that tests use
+#   install.sh test     SeaweedFS, the S3 server that tests use, and Chromium
 #   install.sh cluster  a Docker engine and iproute2, for the cluster tests
 #   install.sh nomad V  version V of Nomad, in $TOOLS/nomad-V
 #   install.sh lint     the linters
@@ -213,6 +213,23 @@ install_ip() {
     fail "could not get ip: install iproute2 and run this again"
 }
 
+# Chromium needs too many of the system's libraries to be unpacked beside the other tools.
+install_chromium() {
+  local name
+  [[ -z ${BIVY_E2E_CHROMIUM:-} ]] || return 0
+  for name in chromium chromium-browser google-chrome; do
+    if command -v "$name" >/dev/null; then return; fi
+  done
+  if [[ $EUID != 0 ]] || ! command -v apt-get >/dev/null; then
+    fail "the dashboard's tests need Chromium: install it (on Debian, sudo apt-get install chromium), or set BIVY_E2E_CHROMIUM to its path or Chrome's"
+  fi
+  say "installing chromium with apt-get"
+  local apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq -o Acquire::Retries=3 -o DPkg::Lock::Timeout=120)
+  "${apt[@]}" update >&2 || say "some package lists could not be fetched"
+  "${apt[@]}" install --no-install-recommends chromium >/dev/null ||
+    fail "could not install chromium: install it, or set BIVY_E2E_CHROMIUM to its path or Chrome's, and run this again"
+}
+
 case ${1:-} in
 '')
   # conda-forge has only this old Consul, for which HashiCorp made no Apple silicon release.
@@ -225,6 +242,7 @@ test)
     from_conda weed seaweedfs=4.18 || from_path weed ||
       fail "could not get SeaweedFS: install micromamba, or put weed on the PATH, and run this again"
   fi
+  install_chromium
   ;;
 cluster)
   install_ip

@@ -33,11 +33,13 @@ lint_python() {
 }
 
 lint_js() {
-  local file scripts=()
+  local file scripts=() dashboard=internal/apiserver/ui
+  local strict=(--allowJs --checkJs --noEmit --strict --skipLibCheck --target es2023)
   NODE_PATH=$node_modules check eslint --config tools/eslint.config.cjs .
-  while read -r file; do scripts+=("$file"); done < <(sources '\.[cm]?js$')
+  check tsc "${strict[@]}" --module es2022 --moduleResolution bundler --lib es2023,dom,dom.iterable "$dashboard"/*.js
+  while read -r file; do scripts+=("$file"); done < <(sources '\.[cm]?js$' | grep -v "^$dashboard/")
   ((${#scripts[@]})) || return 0
-  check tsc --allowJs --checkJs --noEmit --strict --skipLibCheck --target es2023 --module nodenext \
+  check tsc "${strict[@]}" --module nodenext \
     --moduleDetection force --typeRoots "$node_modules/@types" --types node "${scripts[@]}"
 }
 

@@ -69,6 +69,8 @@ type Config struct {
 	TempDir string
 	// AllowedHosts are the names, besides localhost and IP addresses, by which the API is reached.
 	AllowedHosts []string
+	// NomadUI is where browsers reach Nomad, or empty.
+	NomadUI string
 	// FetchAllow says where users' archive URLs may lead.
 	FetchAllow *FetchPolicy
 	Logger     hclog.Logger
@@ -153,6 +155,7 @@ func New(config Config) http.Handler {
 	for _, e := range s.endpoints() {
 		mux.Handle(e.method, e.path, s.serve(e))
 	}
+	s.addDashboard(mux)
 	return mux
 }
 

@@ -14,8 +14,8 @@ import (
 // checkBrowser keeps web pages from driving the API through a user's browser.
 // The Host check stops DNS rebinding; the others stop cross-site requests.
 func (s *server) checkBrowser(r *http.Request, accepts string) error {
-	if host := (&url.URL{Host: r.Host}).Hostname(); !s.isOwnName(host) {
-		return api.Errorf(api.ErrorNotAuthorized, "the host name %.260q is not in the API's allowed_hosts", host)
+	if err := s.checkHost(r); err != nil {
+		return err
 	}
 	if origin := r.Header.Get("Origin"); origin != "" {
 		if u, err := url.Parse(origin); err != nil || !strings.EqualFold(u.Host, r.Host) {
@@ -27,6 +27,13 @@ func (s *server) checkBrowser(r *http.Request, accepts string) error {
 	}
 	if declared, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type")); accepts != "" && declared != accepts {
 		return api.Errorf(api.ErrorInvalidArgument, "the Content-Type must be %s", accepts)
+	}
+	return nil
+}
+
+func (s *server) checkHost(r *http.Request) error {
+	if host := (&url.URL{Host: r.Host}).Hostname(); !s.isOwnName(host) {
+		return api.Errorf(api.ErrorNotAuthorized, "the host name %.260q is not in the API's allowed_hosts", host)
 	}
 	return nil
 }

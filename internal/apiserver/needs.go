@@ -2,7 +2,6 @@ package apiserver
 
 import (
 	"context"
-	"maps"
 	"slices"
 
 	"github.com/bivyfn/bivy/api"
@@ -97,12 +96,12 @@ func (s *server) covered(r *request) []string {
 	if r.namespace != api.AllNamespaces || r.caller.May(api.AllNamespaces, r.need.anyOf...) {
 		return []string{r.namespace}
 	}
-	seen := map[string]bool{}
-	s.Mirror.Select(func(key api.Key, _ api.Object) bool {
-		seen[key.Namespace] = true
-		return false
-	})
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(seen)), func(namespace string) bool { return !r.covers(namespace) })
+	return s.coveredInUse(r)
+}
+
+// coveredInUse is covered, but always by name.
+func (s *server) coveredInUse(r *request) []string {
+	return slices.DeleteFunc(s.Mirror.Namespaces(), func(namespace string) bool { return !r.covers(namespace) })
 }
 
 // Routes lists the API's routes as "METHOD /path/:parameter", so that tests can try each one.

@@ -34,11 +34,13 @@ func (c collection) list(r *request) (any, error) {
 	if _, err := c.Mirror.CatchUp(r.Context()); err != nil {
 		return nil, err
 	}
-	prefix, project := r.query("prefix"), r.query("project")
+	wanted, err := r.listFilter(c.kind)
+	if err != nil {
+		return nil, err
+	}
 	afterNamespace, afterName, _ := strings.Cut(r.query("after"), "/")
 	found := c.Mirror.First(limit+1, func(key api.Key, o api.Object) bool {
-		return key.Kind == c.kind && r.covers(key.Namespace) && strings.HasPrefix(key.Name, prefix) &&
-			(project == "" || o.Meta().Project == project) &&
+		return key.Kind == c.kind && r.covers(key.Namespace) && wanted(o) &&
 			cmp.Or(cmp.Compare(key.Namespace, afterNamespace), cmp.Compare(key.Name, afterName)) > 0
 	})
 	page := api.Page[api.Object]{Items: []api.Object{}}

@@ -19,6 +19,7 @@ func (s *server) status(r *request) (any, error) {
 	}
 	_, err := s.Mirror.CatchUp(r.Context())
 	note("the counts may be out of date", err)
+	status.NomadUI, status.Namespaces = s.NomadUI, s.coveredInUse(r)
 	namespaces := s.covered(r)
 	for _, kind := range api.Kinds() {
 		status.Objects[kind] = 0

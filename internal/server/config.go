@@ -65,6 +65,8 @@ type APIConfig struct {
 	AllowedHosts []string `hcl:"allowed_hosts,optional"`
 	// AllowUnauthenticated lets an API that checks no tokens listen beyond loopback.
 	AllowUnauthenticated bool `hcl:"allow_unauthenticated,optional"`
+	// NomadUI is where the dashboard's links to Nomad lead. It defaults to Nomad's address.
+	NomadUI string `hcl:"nomad_ui,optional"`
 }
 
 // RouterConfig is the router block.
@@ -186,7 +188,7 @@ func (c *Config) Validate() error {
 	}
 	_, err := apiserver.ParseFetchPolicy(c.Archives.AllowFetch)
 	check(err == nil, "archives.allow_fetch: %v", err)
-	mistakes = append(mistakes, c.Workers.validateVolumes(), c.Builds.validateCacheVolumes())
+	mistakes = append(mistakes, c.API.validateNomadUI(), c.Workers.validateVolumes(), c.Builds.validateCacheVolumes())
 	mistakes = append(mistakes, c.Archives.validate(), c.NATS.Validate(), c.Async.Validate(), c.Watches.Validate(), c.Workflows.validate(), c.Downloads.validate())
 	_, err = c.shutdownDelay()
 	return errors.Join(append(mistakes, err)...)

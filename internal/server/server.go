@@ -230,6 +230,6 @@ func (s *server) serveAPI(ctx context.Context) error {
 		Store: s.store, Mirror: s.mirror, Archives: s.archives, Scheduler: s.scheduler, Caller: s.router, Cluster: newCluster(s),
 		Metrics: s.metricsHandler(), Workflows: s.workflows(), Invocations: s.invocations, Access: s.access(),
 		Life:    ctx,
-		TempDir: temp, AllowedHosts: s.config.API.AllowedHosts, FetchAllow: allow, Logger: log,
+		TempDir: temp, AllowedHosts: s.config.API.AllowedHosts, NomadUI: s.nomadUI(), FetchAllow: allow, Logger: log,
 	})), log)
 }

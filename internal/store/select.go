@@ -25,6 +25,17 @@ func (m *Mirror) Count(kind api.Kind, namespace string) (count int) {
 	return count
 }
 
+// Namespaces lists, in order, those that hold an object.
+func (m *Mirror) Namespaces() (names []string) {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	for where := range m.counts {
+		names = append(names, where.namespace)
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
 // Select returns the stored objects that keep accepts, in order of kind, namespace and name.
 func (m *Mirror) Select(keep func(api.Key, api.Object) bool) []api.Object {
 	return m.First(math.MaxInt, keep)
