@@ -2,7 +2,6 @@ package builder
 
 import (
 	"context"
-	"crypto/rand"
 	"fmt"
 	"sync"
 	"time"
@@ -32,6 +31,7 @@ type attempt struct {
 	// ctx ends with the turn.
 	ctx   context.Context
 	order order
+	proof proof
 	// outcome takes the first result.
 	outcome chan outcome
 	// uploading is held during an upload.
@@ -71,7 +71,7 @@ func (t *turn) run(ctx context.Context) {
 		t.fail(ctx, t.earlierLog(), api.AsError(err).Message)
 		return
 	}
-	a := &attempt{ctx: ctx, outcome: make(chan outcome, 1), order: order{
+	a := &attempt{ctx: ctx, outcome: make(chan outcome, 1), proof: proof{dispatched: make(chan struct{})}, order: order{
 		Source: t.pkg.Spec.Source.Checksum, Command: commandOf(t.pkg, t.env), Language: t.env.Spec.Language,
 		Timeout: time.Duration(t.env.Spec.Builder.Timeout), Cache: t.config.Settings.Cache(t.env, t.config.Platform), Env: t.config.Env,
 	}}
@@ -79,12 +79,14 @@ func (t *turn) run(ctx context.Context) {
 		t.fail(ctx, t.earlierLog(), "a runtime of your own has no default build: set the package's build_command or the environment's builder.command")
 		return
 	}
-	token := rand.Text()
-	defer t.admit(token, a)()
-	ref, err := t.jobs.dispatch(ctx, api.KeyOf(t.env), job, ticket{t.config.URL, token, t.config.Platform.PublicKey})
+	ticket := t.newTicket()
+	defer t.admit(ticket.Attempt, a)()
+	ref, err := t.jobs.dispatch(ctx, api.KeyOf(t.env), job, ticket)
 	switch {
 	case err == nil:
 		defer t.jobs.release(ctx, ref)
+		a.proof.job = ref
+		close(a.proof.dispatched)
 		t.follow(ctx, a, ref)
 	case isRefusal(err):
 		t.fail(ctx, t.earlierLog(), err.Error())

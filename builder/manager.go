@@ -17,6 +17,7 @@ import (
 	"github.com/bivyfn/bivy/api"
 	"github.com/bivyfn/bivy/internal/archive"
 	"github.com/bivyfn/bivy/internal/blocking"
+	"github.com/bivyfn/bivy/internal/signing"
 	"github.com/bivyfn/bivy/internal/store"
 	"github.com/bivyfn/bivy/jobspecs"
 )
@@ -30,6 +31,7 @@ type Config struct {
 	Mirror   *store.Mirror
 	Nomad    *nomad.Client
 	Archives archive.Storage
+	Signer   *signing.Signer
 	Platform jobspecs.Platform
 	Settings jobspecs.BuildSettings
 	// Concurrency is how many builds run at once.
@@ -58,7 +60,7 @@ type Manager struct {
 	running, chores int
 	// built finds packages that have succeeded, by their BuildInputs.
 	built map[string]map[api.Key]*api.Package
-	// attempts finds the dispatched builds, by their tokens.
+	// attempts finds the dispatched builds, by their tickets.
 	attempts map[string]*attempt
 }
 

@@ -14,12 +14,14 @@ const (
 	artifactPath = "/artifact/"
 )
 
-// ticket is a dispatch's payload. Its token is good for one attempt at one build, and ends with it.
+// ticket is a dispatch's payload. It holds no secret.
 type ticket struct {
-	URL   string `json:"url"`
-	Token string `json:"token"`
-	// PublicKey verifies the manager at an https URL.
-	PublicKey string `json:"public_key,omitempty"`
+	URL string `json:"url"`
+	// Signature shows that URL is a manager's.
+	Signature string `json:"signature"`
+	Attempt   string `json:"attempt"`
+	// token is the task's own. It is good for one attempt at one build, and ends with it.
+	token string
 }
 
 // order tells a task what to build. It does not pass through Nomad, which would show and interpolate it.

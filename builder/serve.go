@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"os"
 	"strconv"
+	"strings"
 
 	"github.com/bivyfn/bivy/api"
 	"github.com/bivyfn/bivy/internal/archive"
@@ -22,15 +23,15 @@ const maxProgress = 8 * api.MaxBuildLog
 // ServeHTTP answers the tasks of running builds. Each can reach only its own source, log and result.
 func (m *Manager) ServeHTTP(w http.ResponseWriter, r *http.Request) { m.handler.ServeHTTP(w, r) }
 
-// admit makes a token good until revoke is called.
-func (m *Manager) admit(token string, a *attempt) (revoke func()) {
+// admit answers an attempt's task until revoke is called.
+func (m *Manager) admit(id string, a *attempt) (revoke func()) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.attempts[token] = a
+	m.attempts[id] = a
 	return func() {
 		m.mu.Lock()
 		defer m.mu.Unlock()
-		delete(m.attempts, token)
+		delete(m.attempts, id)
 	}
 }
 
@@ -38,11 +39,15 @@ func (m *Manager) routes() http.Handler {
 	mux := http.NewServeMux()
 	handle := func(pattern string, serve func(*attempt, http.ResponseWriter, *http.Request) error) {
 		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
+			token := cmp.Or(jsonhttp.Token(r), r.URL.Query().Get("token"))
+			id, _, _ := strings.Cut(token, ".")
 			m.mu.Lock()
-			a := m.attempts[cmp.Or(jsonhttp.Token(r), r.URL.Query().Get("token"))]
+			a := m.attempts[id]
 			m.mu.Unlock()
 			if a == nil || a.ctx.Err() != nil {
-				jsonhttp.WriteError(w, api.Errorf(api.ErrorNotAuthorized, "the token is not that of a running build"))
+				jsonhttp.WriteError(w, errNotABuild)
+			} else if err := a.proof.check(r.Context(), m.jobs, token); err != nil {
+				jsonhttp.WriteError(w, err)
 			} else if err := serve(a, w, r); err != nil {
 				jsonhttp.WriteError(w, err)
 			}

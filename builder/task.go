@@ -41,18 +41,16 @@ func RunTask(ctx context.Context) error {
 	t := &task{dir: filepath.Join(taskDir, "build")}
 	// Nomad keeps a dead allocation's files for a long time.
 	defer func() { _ = os.RemoveAll(t.dir) }()
-	payloadFile := filepath.Join(taskDir, jobspecs.BuildPayloadFile)
-	payload, err := os.ReadFile(payloadFile)
+	payload, err := os.ReadFile(filepath.Join(taskDir, jobspecs.BuildPayloadFile))
 	if err == nil {
 		err = json.Unmarshal(payload, &t.manager)
 	}
 	if err != nil {
 		return fmt.Errorf("reading the dispatch's payload: %w", err)
 	}
-	if err := t.manager.trust(); err != nil {
+	if err := t.manager.redeem(os.Getenv(jobspecs.BuildKeyVariable), os.Stdout); err != nil {
 		return err
 	}
-	_ = os.Remove(payloadFile) // the build has no need of it, and could do no harm with it
 	if err := t.run(ctx); ctx.Err() == nil {
 		return err
 	}

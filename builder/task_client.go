@@ -5,13 +5,11 @@ import (
 	"encoding/json"
 	"io"
 	"net/http"
-	"strings"
 	"time"
 
 	"github.com/bivyfn/bivy/api"
 	"github.com/bivyfn/bivy/internal/blocking"
 	"github.com/bivyfn/bivy/internal/jsonhttp"
-	"github.com/bivyfn/bivy/internal/signing"
 )
 
 const (
@@ -34,22 +32,10 @@ func insist(ctx context.Context, request func() error) error {
 	}
 }
 
-// trust lets this process verify a manager that speaks TLS.
-func (t ticket) trust() error {
-	if !strings.HasPrefix(t.URL, "https:") {
-		return nil
-	}
-	cluster, err := signing.NewVerifier(t.PublicKey)
-	if err == nil {
-		jsonhttp.TrustServers(cluster)
-	}
-	return err
-}
-
 func (t ticket) call(ctx context.Context, method, path string, in, out any) error {
 	ctx, cancel := context.WithTimeout(ctx, managerPatience)
 	defer cancel()
-	return jsonhttp.Call(ctx, method, t.URL+path, t.Token, in, out)
+	return jsonhttp.Call(ctx, method, t.URL+path, t.token, in, out)
 }
 
 func (t ticket) fetchOrder(ctx context.Context, o *order) error {
@@ -61,7 +47,7 @@ func (t ticket) report(ctx context.Context, p progress) error {
 }
 
 func (t ticket) source(sum api.Checksum) api.Archive {
-	return api.Archive{Type: api.ArchiveURL, URL: t.URL + sourcePath + "?token=" + t.Token, Checksum: sum}
+	return api.Archive{Type: api.ArchiveURL, URL: t.URL + sourcePath + "?token=" + t.token, Checksum: sum}
 }
 
 // keepReporting sends the log as it grows. It returns an error when the manager is gone, or no longer wants the build.
@@ -84,7 +70,7 @@ func (t ticket) upload(ctx context.Context, sum api.Checksum, content *io.Sectio
 		return err
 	}
 	req.ContentLength = content.Size()
-	req.Header.Set("Authorization", "Bearer "+t.Token)
+	req.Header.Set("Authorization", "Bearer "+t.token)
 	resp, err := jsonhttp.Transport.RoundTrip(req)
 	if err != nil {
 		return api.Errorf(api.ErrorUnavailable, "no answer from %s: %v", req.Host, err)

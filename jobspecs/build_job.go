@@ -14,8 +14,11 @@ const (
 	BuildCommand = "build-task"
 	// BuildPayloadFile is where a build finds its dispatch's payload, in the task's folder.
 	BuildPayloadFile = "build.json"
+	// BuildKeyVariable holds the cluster's public key. It is in the job, since whoever dispatches writes the payload.
+	BuildKeyVariable = "BIVY_PUBLIC_KEY"
+	// BuildTaskName names a build job's only group and task.
+	BuildTaskName = "build"
 
-	buildTaskName = "build"
 	// buildCPU is the least MHz that a build reserves.
 	buildCPU = 500
 	// goBuildImage has the compiler, which the runtime's image does not need.
@@ -83,13 +86,14 @@ func BuildJob(env *api.Environment, p Platform, settings BuildSettings) (*nomad.
 	// Devices and volumes are for functions, whose allocations may hold them for good.
 	s.Resources = api.Resources{CPU: max(s.Resources.CPU, buildCPU), Memory: max(s.Resources.Memory, settings.Memory)}
 	s.Volumes = nil
-	task, err := bivyTask(buildTaskName, BuildCommand, &s, p)
+	task, err := bivyTask(BuildTaskName, BuildCommand, &s, p)
 	if err == nil {
 		err = checkPlainText(&s)
 	}
 	if err != nil {
 		return nil, api.Errorf(api.ErrorInvalidArgument, "%s: %v", api.KeyOf(env), err)
 	}
+	task.Env[BuildKeyVariable] = p.PublicKey
 	task.DispatchPayload = &nomad.DispatchPayloadConfig{File: BuildPayloadFile}
 	if volume := settings.cacheVolume(env, task.Driver); volume != "" {
 		s.Volumes = []api.Volume{{Name: "cache", Type: "host", Source: volume, Destination: cacheMount}}

@@ -29,7 +29,7 @@ func (s *server) startBuilder(l *layer, platform jobspecs.Platform) error {
 	l.run(func(ctx context.Context) error {
 		return s.store.Lead(ctx, roleBuilder, s.rpc.address, log, func(ctx context.Context, term store.Term) error {
 			manager := builder.New(builder.Config{
-				Store: s.store, Mirror: s.mirror, Nomad: s.nomad, Archives: s.archives,
+				Store: s.store, Mirror: s.mirror, Nomad: s.nomad, Archives: s.archives, Signer: s.signer,
 				Platform: platform, Settings: jobspecs.BuildSettings{Memory: builds.Memory, CacheDir: builds.CacheDir, CacheVolumes: builds.CacheVolumes},
 				Concurrency: builds.Concurrency, Env: builds.Env, URL: s.rpc.url() + buildsPath, TempDir: temp, Logger: log,
 			})
