@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	nomad "github.com/hashicorp/nomad/api"
@@ -158,11 +159,19 @@ func (s *Scheduler) allocationEnded(a *allocation, stub *nomad.AllocationListStu
 			}
 			tellLogs(cause)
 			for _, v := range victims {
-				s.noteError(v, fmt.Sprintf("an instance of version %d ended: %s", v.id.Number, cause), now)
+				s.noteError(v, fmt.Sprintf("an instance of version %d ended: %s", v.id.Number, withoutNeighbours(cause, v.id)), now)
 			}
 		})
 		s.purge(ctx, a)
 	})
+}
+
+// withoutNeighbours drops the lines that a worker has marked as another function's output.
+func withoutNeighbours(cause string, v workerapi.Version) string {
+	namespace := "[" + v.Namespace + "/"
+	return strings.Join(slices.DeleteFunc(strings.Split(cause, "\n"), func(line string) bool {
+		return strings.HasPrefix(line, namespace) && !strings.HasPrefix(line, namespace+v.Function+"@")
+	}), "\n")
 }
 
 // allocationLost gives up on an allocation that we did not ask to stop.

@@ -128,5 +128,10 @@ func (c Client) stderrTail(ctx context.Context, a *nomad.AllocationListStub, tas
 	}
 	defer func() { _ = body.Close() }()
 	data, _ := io.ReadAll(io.LimitReader(body, size))
-	return strings.TrimSpace(strings.ToValidUTF8(string(data), ""))
+	tail := strings.TrimSpace(strings.ToValidUTF8(string(data), ""))
+	// A line that has lost its start no longer says whose it is.
+	if _, whole, more := strings.Cut(tail, "\n"); more && len(data) == size {
+		return whole
+	}
+	return tail
 }
