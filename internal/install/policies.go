@@ -24,6 +24,7 @@ namespace "*" {
   capabilities = ["list-jobs", "read-job", "submit-job", "dispatch-job", "read-logs", "csi-mount-volume"]
   variables {
     path "*" { capabilities = ["list", "read"] }
+    path "nomad/*" { capabilities = ["deny"] }
   }
 }
 
