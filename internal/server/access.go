@@ -1,12 +1,16 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"net/http"
 	"time"
 
+	"github.com/bivyfn/bivy/api"
 	"github.com/bivyfn/bivy/internal/access"
 	"github.com/bivyfn/bivy/internal/apiserver"
+	"github.com/bivyfn/bivy/internal/jsonhttp"
 	"github.com/bivyfn/bivy/internal/signing"
 )
 
@@ -18,11 +22,12 @@ func (c *APIConfig) mayBeOpen() bool { return isLoopback(c.Address) || c.AllowUn
 
 // openGuard also keeps an API that could check no tokens from starting beyond loopback.
 func (s *server) openGuard(ctx context.Context) error {
+	// Without the API, the guard has only the metrics to keep.
+	open := s.config.API.mayBeOpen() || !s.config.has(roleAPI)
+	s.guard = access.NewGuard(s.nomad, open, s.log.Named("access"))
 	if !s.config.has(roleAPI) {
 		return nil
 	}
-	open := s.config.API.mayBeOpen()
-	s.guard = access.NewGuard(s.nomad, open, s.log.Named("access"))
 	switch enabled, err := s.guard.Enabled(ctx); {
 	case err != nil:
 		// The other roles must start during an outage.
@@ -32,6 +37,24 @@ func (s *server) openGuard(ctx context.Context) error {
 			"turn them on, use a loopback address, or set api.allow_unauthenticated", s.config.API.Address)
 	}
 	return nil
+}
+
+// guardMetrics asks what the API does, since function code can reach the RPC listener and metrics name every namespace's functions.
+func (s *server) guardMetrics(next http.Handler) http.Handler {
+	if s.config.RPC.PublicMetrics {
+		return next
+	}
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		caller, err := s.guard.Identify(r.Context(), cmp.Or(r.Header.Get(api.TokenHeader), jsonhttp.Token(r)))
+		if err == nil {
+			err = caller.Require(api.AllNamespaces, access.ListJobs, access.ReadJob)
+		}
+		if err != nil {
+			jsonhttp.WriteError(w, err)
+			return
+		}
+		next.ServeHTTP(w, r)
+	})
 }
 
 type apiAccess struct {

@@ -82,8 +82,8 @@ type RPCConfig struct {
 	Address string `hcl:"address,optional"`
 	// Advertise is the host that others use for listeners that are bound to every interface.
 	Advertise string `hcl:"advertise,optional"`
-	// Metrics serves /metrics here too, without a token.
-	Metrics bool `hcl:"metrics,optional"`
+	// PublicMetrics serves /metrics here without a token, even with ACLs on.
+	PublicMetrics bool `hcl:"public_metrics,optional"`
 }
 
 // WorkersConfig is the workers block: how allocations are run.
@@ -126,7 +126,7 @@ func DefaultConfig() *Config {
 		LogLevel:  "info",
 		API:       &APIConfig{Address: "127.0.0.1:4680"},
 		Router:    &RouterConfig{Address: "127.0.0.1:4688"},
-		RPC:       &RPCConfig{Address: "127.0.0.1:4681", Metrics: true},
+		RPC:       &RPCConfig{Address: "127.0.0.1:4681"},
 		Nomad:     &AgentConfig{},
 		Consul:    &AgentConfig{},
 		Workers:   &WorkersConfig{Driver: "docker"},

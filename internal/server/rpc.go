@@ -18,7 +18,7 @@ const (
 // none is the request or reply of a call that needs none.
 type none struct{}
 
-// rpcHandler serves other servers and allocations. Every path but /metrics takes a token.
+// rpcHandler serves other servers and allocations. Every path takes a token.
 func (s *server) rpcHandler() http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /archives/{sum}", s.serveArchive)

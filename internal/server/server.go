@@ -59,7 +59,7 @@ type server struct {
 	verifier *signing.Verifier
 	identity *signing.Identity // nil without TLS
 	secrets  *secrets.Cache
-	guard    *access.Guard // nil without the API role
+	guard    *access.Guard
 	archives archive.Storage
 	literals *lru.Cache[api.Checksum, []byte]
 
@@ -148,6 +148,7 @@ func (s *server) run(ctx context.Context, options Options) error {
 	}
 	base.run(s.mirror.Run)
 	base.run(s.secrets.Run)
+	base.run(s.guard.Run)
 	if err := s.mirror.WaitFor(life.ctx, 0); err != nil {
 		return life.wait()
 	}
@@ -167,7 +168,6 @@ func (s *server) run(ctx context.Context, options Options) error {
 		s.deliverInvocations(front)
 	}
 	if s.config.has(roleAPI) {
-		base.run(s.guard.Run)
 		front.run(s.serveAPI)
 		signs.run(s.announcer(discovery.APIService, s.api, nil))
 	}

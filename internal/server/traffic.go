@@ -23,9 +23,7 @@ func (s *server) handleMonitoring(mux *http.ServeMux) {
 	handleRPC(s, mux, trafficPath, func(_ context.Context, q traffic.Query) (traffic.Recent, error) {
 		return s.router.Traffic().Recent(q, time.Now()), nil
 	})
-	if s.config.RPC.Metrics {
-		mux.Handle("GET /metrics", s.metricsHandler())
-	}
+	mux.Handle("GET /metrics", s.guardMetrics(s.metricsHandler()))
 }
 
 // Traffic asks every server, not only routers, as the API and triggers make calls too.
