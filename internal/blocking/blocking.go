@@ -1,4 +1,5 @@
-// Package blocking runs Consul's and Nomad's blocking queries in a loop.
+// Package blocking holds the ways in which Bivy's loops wait: Consul's and Nomad's
+// blocking queries, retries with backoff, and wake-ups.
 package blocking
 
 import (
@@ -37,6 +38,23 @@ func Watch[T any](ctx context.Context, log hclog.Logger, query func(ctx context.
 	return nil
 }
 
+// Retry calls try until it succeeds, and reports false if ctx ended first. It logs only the first failure.
+func Retry(ctx context.Context, log hclog.Logger, doing string, try func(context.Context) error) bool {
+	delays := NewBackoff()
+	for first := true; ; first = false {
+		err := try(ctx)
+		if err == nil {
+			return true
+		}
+		if first && ctx.Err() == nil {
+			log.Warn(doing+" failed; retrying", "error", err)
+		}
+		if !Sleep(ctx, delays.NextBackOff()) {
+			return false
+		}
+	}
+}
+
 // NewBackoff returns the jittered delays for retrying a call to another server.
 func NewBackoff() *backoff.ExponentialBackOff {
 	b := backoff.NewExponentialBackOff()
@@ -52,5 +70,14 @@ func Sleep(ctx context.Context, d time.Duration) bool {
 		return false
 	case <-time.After(d):
 		return true
+	}
+}
+
+// Wake tells a loop that there is work, without waiting for it. The channel needs
+// room for one value, which stands for any number of calls.
+func Wake(loop chan<- struct{}) {
+	select {
+	case loop <- struct{}{}:
+	default:
 	}
 }

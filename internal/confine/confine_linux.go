@@ -20,6 +20,11 @@ func seal() error {
 	if _, _, errno := syscall.AllThreadsSyscall(unix.SYS_PRCTL, unix.PR_SET_NO_NEW_PRIVS, 1, 0); errno != 0 && errno != syscall.ENOTSUP {
 		return os.NewSyscallError("prctl", errno)
 	}
+	return HideMemory()
+}
+
+// HideMemory keeps processes of the same user from tracing this one or reading its memory, under any driver.
+func HideMemory() error {
 	return os.NewSyscallError("prctl", unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0))
 }
 

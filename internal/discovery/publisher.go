@@ -104,10 +104,7 @@ func (p *Publisher) edit(change func()) {
 	p.mu.Lock()
 	change()
 	p.mu.Unlock()
-	select {
-	case p.wake <- struct{}{}:
-	default:
-	}
+	blocking.Wake(p.wake)
 }
 
 // Run writes until ctx ends.

@@ -2,9 +2,7 @@ package nomadjob
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"net/http"
 	"time"
 
 	nomad "github.com/hashicorp/nomad/api"
@@ -26,15 +24,4 @@ func (c Client) DrainingNodes(ctx context.Context, waitIndex uint64) (map[string
 		}
 	}
 	return draining, meta.LastIndex, nil
-}
-
-// Stop stops a job, and leaves it in Nomad's list. An unknown job is no error.
-func (c Client) Stop(ctx context.Context, job Ref) error {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	_, _, err := c.Nomad.Jobs().Deregister(job.ID, false, job.write(ctx))
-	if reply, ok := errors.AsType[nomad.UnexpectedResponseError](err); err == nil || ok && reply.StatusCode() == http.StatusNotFound {
-		return nil
-	}
-	return fmt.Errorf("stopping Nomad job %q: %w", job.ID, err)
 }

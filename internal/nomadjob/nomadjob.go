@@ -49,15 +49,24 @@ func (c Client) Dispatch(ctx context.Context, parent Ref, meta map[string]string
 	return Ref{parent.Namespace, reply.DispatchedJobID}, nil
 }
 
+// Stop stops a job, and leaves it in Nomad's list. An unknown job is no error.
+func (c Client) Stop(ctx context.Context, job Ref) error {
+	return c.deregister(ctx, job, false, "stopping")
+}
+
 // Purge stops a job and has Nomad forget it. An unknown job is no error.
 func (c Client) Purge(ctx context.Context, job Ref) error {
+	return c.deregister(ctx, job, true, "purging")
+}
+
+func (c Client) deregister(ctx context.Context, job Ref, purge bool, doing string) error {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	_, _, err := c.Nomad.Jobs().Deregister(job.ID, true, job.write(ctx))
+	_, _, err := c.Nomad.Jobs().Deregister(job.ID, purge, job.write(ctx))
 	if reply, ok := errors.AsType[nomad.UnexpectedResponseError](err); err == nil || ok && reply.StatusCode() == http.StatusNotFound {
 		return nil
 	}
-	return fmt.Errorf("purging Nomad job %q: %w", job.ID, err)
+	return fmt.Errorf("%s Nomad job %q: %w", doing, job.ID, err)
 }
 
 // List returns the jobs of all namespaces whose IDs start with prefix, with their Meta.

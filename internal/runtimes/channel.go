@@ -53,33 +53,11 @@ type channelAnswer struct {
 
 // newChannel also returns the runtime's end, which the caller passes on and closes.
 func newChannel() (*channel, *os.File, error) {
-	conn, peer, err := channelSocketPair()
+	conn, peer, err := SocketPair()
 	if err != nil {
 		return nil, nil, err
 	}
 	return &channel{conn: conn, closed: make(chan struct{}), open: map[uint64]chan struct{}{}}, peer, nil
-}
-
-func channelSocketPair() (*net.UnixConn, *os.File, error) {
-	// The lock keeps a concurrent exec from inheriting the pair: darwin has no SOCK_CLOEXEC.
-	syscall.ForkLock.RLock()
-	fds, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM, 0)
-	if err == nil {
-		syscall.CloseOnExec(fds[0])
-		syscall.CloseOnExec(fds[1])
-	}
-	syscall.ForkLock.RUnlock()
-	if err != nil {
-		return nil, nil, os.NewSyscallError("socketpair", err)
-	}
-	ours, peer := os.NewFile(uintptr(fds[0]), "channel"), os.NewFile(uintptr(fds[1]), "channel")
-	conn, err := net.FileConn(ours)
-	_ = ours.Close()
-	if err != nil {
-		_ = peer.Close()
-		return nil, nil, err
-	}
-	return conn.(*net.UnixConn), peer, nil
 }
 
 // load has the runtime load f. It is called once, and after an error the channel is of no use.
@@ -178,7 +156,7 @@ func (c *channel) send(id uint64, socket syscall.Conn) error {
 
 // relay serves a connection that has no descriptor to pass, by copying its bytes.
 func (c *channel) relay(conn net.Conn) {
-	near, far, err := channelSocketPair()
+	near, far, err := SocketPair()
 	if err != nil {
 		_ = conn.Close()
 		return

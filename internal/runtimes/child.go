@@ -158,13 +158,7 @@ func childLookPath(name string, env []string) (string, error) {
 	if strings.Contains(name, "/") {
 		return exec.LookPath(name)
 	}
-	path := os.Getenv("PATH")
-	for _, variable := range env {
-		if value, ok := strings.CutPrefix(variable, "PATH="); ok {
-			path = value
-		}
-	}
-	for _, dir := range filepath.SplitList(path) {
+	for _, dir := range filepath.SplitList(searchPath(env)) {
 		if !filepath.IsAbs(dir) {
 			continue
 		}
@@ -173,4 +167,15 @@ func childLookPath(name string, env []string) (string, error) {
 		}
 	}
 	return "", &exec.Error{Name: name, Err: exec.ErrNotFound}
+}
+
+// searchPath is the PATH in env or, if env has none, our own.
+func searchPath(env []string) string {
+	path := os.Getenv("PATH")
+	for _, variable := range env {
+		if value, ok := strings.CutPrefix(variable, "PATH="); ok {
+			path = value
+		}
+	}
+	return path
 }

@@ -35,7 +35,7 @@ type customServer struct {
 	network, address string
 	// listener is nil for a Unix socket, which no stranger can take.
 	listener       *customListener
-	stdout, stderr nodeOutput
+	stdout, stderr earlyOutput
 }
 
 // bootCustomServer returns once the command listens. Any process may take a

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"net"
 	"os"
 	"path/filepath"
@@ -72,19 +71,8 @@ func openNode(ctx context.Context, config Config) (Host, error) {
 
 // nodeInstall writes the runtime's files below parent, and returns their folder.
 func nodeInstall(parent string) (string, error) {
-	parent, err := filepath.Abs(parent)
+	dir, err := installFiles(nodeFiles, "node", parent)
 	if err != nil {
-		return "", err
-	}
-	dir := filepath.Join(parent, "node")
-	if err := os.RemoveAll(dir); err != nil {
-		return "", err
-	}
-	files, err := fs.Sub(nodeFiles, "node")
-	if err != nil {
-		return "", err
-	}
-	if err := os.CopyFS(dir, files); err != nil {
 		return "", err
 	}
 	for name, text := range map[string]string{
@@ -152,7 +140,7 @@ func (h *nodeHost) warmUp(ctx context.Context, p *nodeProcess) error {
 			return err
 		}
 	}
-	ours, file, err := nodeSocketPair()
+	ours, file, err := SocketPair()
 	if err != nil {
 		return err
 	}

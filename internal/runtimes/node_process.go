@@ -40,7 +40,7 @@ type nodeProcess struct {
 	dir            string
 	log            hclog.Logger
 	channel        *net.UnixConn
-	stdout, stderr nodeOutput
+	stdout, stderr earlyOutput
 
 	// loaded takes the outcome of a load: empty, or the error.
 	loaded chan string
@@ -55,7 +55,7 @@ type nodeProcess struct {
 }
 
 func startNodeProcess(node, dir string, config Config) (*nodeProcess, error) {
-	channel, theirs, err := nodeSocketPair()
+	channel, theirs, err := SocketPair()
 	if err != nil {
 		return nil, err
 	}
@@ -74,28 +74,6 @@ func startNodeProcess(node, dir string, config Config) (*nodeProcess, error) {
 	}
 	go p.listen()
 	return p, nil
-}
-
-func nodeSocketPair() (*net.UnixConn, *os.File, error) {
-	// The lock keeps the pair out of other children. macOS has no SOCK_CLOEXEC.
-	syscall.ForkLock.RLock()
-	fds, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM, 0)
-	if err == nil {
-		syscall.CloseOnExec(fds[0])
-		syscall.CloseOnExec(fds[1])
-	}
-	syscall.ForkLock.RUnlock()
-	if err != nil {
-		return nil, nil, os.NewSyscallError("socketpair", err)
-	}
-	ours, theirs := os.NewFile(uintptr(fds[0]), "node"), os.NewFile(uintptr(fds[1]), "node")
-	defer func() { _ = ours.Close() }()
-	conn, err := net.FileConn(ours)
-	if err != nil {
-		_ = theirs.Close()
-		return nil, nil, err
-	}
-	return conn.(*net.UnixConn), theirs, nil
 }
 
 // listen reads the channel until it ends. A process without one is of no use.

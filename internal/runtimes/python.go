@@ -5,11 +5,7 @@ import (
 	"embed"
 	"errors"
 	"fmt"
-	"io/fs"
-	"os"
-	"os/exec"
 	"path/filepath"
-	"strings"
 	"sync"
 	"time"
 
@@ -47,7 +43,7 @@ func openPython(ctx context.Context, config Config) (Host, error) {
 	if err != nil {
 		return nil, err
 	}
-	dir, err := pythonInstall(config.Dir)
+	dir, err := installFiles(pythonFiles, "python", config.Dir)
 	if err != nil {
 		return nil, fmt.Errorf("writing the Python runtime: %w", err)
 	}
@@ -65,38 +61,13 @@ func openPython(ctx context.Context, config Config) (Host, error) {
 	return h, nil
 }
 
-// pythonFind looks for python3 on the PATH in env or, if env has none, on our own.
 func pythonFind(env []string) (string, error) {
-	path := os.Getenv("PATH")
-	for _, variable := range env {
-		if value, ok := strings.CutPrefix(variable, "PATH="); ok {
-			path = value
-		}
-	}
-	for _, dir := range filepath.SplitList(path) {
-		if found, err := exec.LookPath(filepath.Join(dir, "python3")); err == nil && filepath.IsAbs(found) {
-			return found, nil
-		}
+	if found, err := childLookPath("python3", env); err == nil {
+		return found, nil
 	}
 	return "", fmt.Errorf("python3 is not on the PATH (%s): install Python 3.9 or later on the node "+
 		"(apt install python3, dnf install python3 or brew install python), "+
-		"or give the environment an image that has it, such as python:3.13-slim", path)
-}
-
-func pythonInstall(parent string) (string, error) {
-	dir, err := filepath.Abs(filepath.Join(parent, "python"))
-	if err != nil {
-		return "", err
-	}
-	files, err := fs.Sub(pythonFiles, "python")
-	if err != nil {
-		return "", err
-	}
-	// A restarted task finds its earlier copy here.
-	if err := os.RemoveAll(dir); err != nil {
-		return "", err
-	}
-	return dir, os.CopyFS(dir, files)
+		"or give the environment an image that has it, such as python:3.13-slim", searchPath(env))
 }
 
 func (h *pythonHost) Start(ctx context.Context, f Function) (Process, error) {

@@ -42,7 +42,7 @@ type pythonReport struct {
 
 // pythonStartParent starts a parent that lives until ctx ends. The caller must call run.
 func pythonStartParent(ctx context.Context, interpreter, script string, env []string) (*pythonParent, error) {
-	control, peer, err := channelSocketPair()
+	control, peer, err := SocketPair()
 	if err != nil {
 		return nil, err
 	}

@@ -12,6 +12,7 @@ import (
 	nomad "github.com/hashicorp/nomad/api"
 
 	"github.com/bivyfn/bivy/api"
+	"github.com/bivyfn/bivy/internal/blocking"
 )
 
 const (
@@ -148,7 +149,7 @@ func (c *Cache) hold(name Variable) *entry {
 	if e == nil {
 		e = &entry{turn: make(chan struct{}, 1)}
 		c.entries[name] = e
-		wake(c.inUse)
+		blocking.Wake(c.inUse)
 	}
 	e.holds++
 	delete(c.loose, name)

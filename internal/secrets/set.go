@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/bivyfn/bivy/api"
+	"github.com/bivyfn/bivy/internal/redact"
 )
 
 // maxSetSize keeps a set well within what an operating system passes to a program.
@@ -59,4 +60,9 @@ func (c *Cache) Latest(ctx context.Context, namespace string) Lookup {
 		}
 		return value, err
 	}
+}
+
+// Redact hides the set's values in text.
+func (s Set) Redact(text string) string {
+	return redact.New(slices.Collect(maps.Values(s.Values))...).Text(text)
 }

@@ -82,7 +82,7 @@ func (c *Cache) listed(indexes map[Variable]uint64) {
 func (c *Cache) markStale(name Variable, e *entry) {
 	if c.entries[name] == e {
 		c.stale[name] = e
-		wake(c.outdated)
+		blocking.Wake(c.outdated)
 	}
 }
 
@@ -127,11 +127,4 @@ func (c *Cache) readStale(ctx context.Context) error {
 		})
 	}
 	return group.Wait()
-}
-
-func wake(sleeper chan struct{}) {
-	select {
-	case sleeper <- struct{}{}:
-	default:
-	}
 }

@@ -165,3 +165,12 @@ func (s *Store) DeposeLeaders(ctx context.Context) error {
 	}
 	return err
 }
+
+// HasLeader reports whether a server holds a role's lock.
+func (s *Store) HasLeader(ctx context.Context, role string) (bool, error) {
+	lock, _, err := s.lockQuery(locksPrefix+role)(ctx, 0)
+	if err != nil {
+		return false, unavailable(ctx, err)
+	}
+	return lock.Session != "", nil
+}

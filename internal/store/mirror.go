@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -238,39 +237,4 @@ func (m *Mirror) Pace(ctx context.Context) {
 		defer cancel()
 		_ = m.WaitFor(ctx, written-paceLag) // the write is sound either way
 	}
-}
-
-// Get returns an object, which may be a built-in environment, or nil.
-func (m *Mirror) Get(key api.Key) api.Object {
-	m.mu.RLock()
-	defer m.mu.RUnlock()
-	if entry, ok := m.objects[key]; ok {
-		return entry.object
-	}
-	return builtin(key)
-}
-
-// Function returns a function, or nil.
-func (m *Mirror) Function(namespace, name string) *api.Function {
-	f, _ := m.Get(api.Key{Kind: api.KindFunction, Namespace: namespace, Name: name}).(*api.Function)
-	return f
-}
-
-// Package returns a package, or nil.
-func (m *Mirror) Package(namespace, name string) *api.Package {
-	p, _ := m.Get(api.Key{Kind: api.KindPackage, Namespace: namespace, Name: name}).(*api.Package)
-	return p
-}
-
-// Environment returns a stored or built-in environment, or nil.
-func (m *Mirror) Environment(namespace, name string) *api.Environment {
-	e, _ := m.Get(api.Key{Kind: api.KindEnvironment, Namespace: namespace, Name: name}).(*api.Environment)
-	return e
-}
-
-// Users lists, in order, the objects that refer to one.
-func (m *Mirror) Users(key api.Key) []api.Key {
-	m.mu.RLock()
-	defer m.mu.RUnlock()
-	return slices.SortedFunc(maps.Keys(m.users[key]), compareKeys)
 }

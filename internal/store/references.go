@@ -144,15 +144,20 @@ func (tx *Tx) checkUnused(key api.Key) error {
 	if err != nil || len(users) == 0 {
 		return err
 	}
+	return faultOf(key, api.ErrorInUse, "%s is used by %s", key, listSome(users, api.Key.String))
+}
+
+// listSome names the first few items, and counts the rest.
+func listSome[T any](items []T, name func(T) string) string {
 	const shown = 10
 	var names []string
-	for _, user := range users[:min(shown, len(users))] {
-		names = append(names, user.String())
+	for _, item := range items[:min(shown, len(items))] {
+		names = append(names, name(item))
 	}
-	if len(users) > shown {
-		names = append(names, fmt.Sprintf("and %d more", len(users)-shown))
+	if len(items) > shown {
+		names = append(names, fmt.Sprintf("and %d more", len(items)-shown))
 	}
-	return faultOf(key, api.ErrorInUse, "%s is used by %s", key, strings.Join(names, ", "))
+	return strings.Join(names, ", ")
 }
 
 func (tx *Tx) dropUnusedPrivatePackages(steps []step) error {

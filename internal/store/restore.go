@@ -3,7 +3,6 @@ package store
 import (
 	"context"
 	"encoding/base64"
-	"fmt"
 	"strings"
 	"time"
 
@@ -48,18 +47,13 @@ func (s *Store) emptyJournal(ctx context.Context) (journal, uint64, error) {
 	if len(paths) == 0 {
 		return tx.journal, tx.journalIndex, nil
 	}
-	const shown = 10
-	var names []string
-	for _, path := range paths[:min(shown, len(paths))] {
+	names := listSome(paths, func(path string) string {
 		if key, ok := parseKeyPath(strings.TrimPrefix(path, objectsPrefix)); ok {
-			path = key.String()
+			return key.String()
 		}
-		names = append(names, path)
-	}
-	if len(paths) > shown {
-		names = append(names, fmt.Sprintf("and %d more", len(paths)-shown))
-	}
-	return journal{}, 0, api.Errorf(api.ErrorInUse, "a snapshot is restored only into a cluster with no objects, and this one has %s", strings.Join(names, ", "))
+		return path
+	})
+	return journal{}, 0, api.Errorf(api.ErrorInUse, "a snapshot is restored only into a cluster with no objects, and this one has %s", names)
 }
 
 // Restore fills an empty store, and returns the revision at which the objects appear.

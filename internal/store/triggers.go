@@ -100,12 +100,3 @@ func triggerUID(path string) string {
 	uid, _, _ := strings.Cut(strings.TrimPrefix(path, triggersPrefix), "/")
 	return uid
 }
-
-// HasLeader reports whether a server holds a role's lock.
-func (s *Store) HasLeader(ctx context.Context, role string) (bool, error) {
-	lock, _, err := s.lockQuery(locksPrefix+role)(ctx, 0)
-	if err != nil {
-		return false, unavailable(ctx, err)
-	}
-	return lock.Session != "", nil
-}

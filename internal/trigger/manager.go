@@ -11,6 +11,7 @@ import (
 	nomad "github.com/hashicorp/nomad/api"
 
 	"github.com/bivyfn/bivy/api"
+	"github.com/bivyfn/bivy/internal/blocking"
 	"github.com/bivyfn/bivy/internal/store"
 )
 
@@ -92,10 +93,7 @@ func (m *manager) note(events []store.Event) {
 		_, was := event.Old.(api.EventTrigger)
 		if after, is := event.New.(api.EventTrigger); was || is {
 			m.changed[event.Key] = after
-			select {
-			case m.wake <- struct{}{}:
-			default:
-			}
+			blocking.Wake(m.wake)
 		}
 	}
 }

@@ -132,10 +132,7 @@ func (r *runner) edit(change func(*api.TriggerStatus)) {
 	change(&r.status)
 	r.Metrics.moved(r.trigger.Kind(), before, r.status.State)
 	r.statusMu.Unlock()
-	select {
-	case r.unsaved <- struct{}{}:
-	default:
-	}
+	blocking.Wake(r.unsaved)
 }
 
 func (r *runner) record(ctx context.Context) {

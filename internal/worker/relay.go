@@ -2,14 +2,12 @@ package worker
 
 import (
 	"context"
-	"errors"
 	"io"
 	"net"
-	"os"
 	"sync"
-	"syscall"
 	"time"
 
+	"github.com/bivyfn/bivy/internal/runtimes"
 	"github.com/bivyfn/bivy/internal/workerapi"
 )
 
@@ -56,36 +54,15 @@ func relay(life context.Context, router workerapi.SecureConn, serve func(net.Con
 	return nil
 }
 
-func socketPair() (near, far *net.UnixConn, err error) {
-	// No child may inherit them before they are marked.
-	syscall.ForkLock.RLock()
-	fds, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM, 0)
-	if err == nil {
-		syscall.CloseOnExec(fds[0])
-		syscall.CloseOnExec(fds[1])
-	}
-	syscall.ForkLock.RUnlock()
+func socketPair() (near *net.UnixConn, far net.Conn, err error) {
+	near, file, err := runtimes.SocketPair()
 	if err != nil {
-		return nil, nil, os.NewSyscallError("socketpair", err)
+		return nil, nil, err
 	}
-	near, nearErr := unixConn(fds[0])
-	far, farErr := unixConn(fds[1])
-	if err := errors.Join(nearErr, farErr); err != nil {
-		for _, conn := range []*net.UnixConn{near, far} {
-			if conn != nil {
-				_ = conn.Close()
-			}
-		}
+	defer file.Close()
+	if far, err = net.FileConn(file); err != nil {
+		_ = near.Close()
 		return nil, nil, err
 	}
 	return near, far, nil
-}
-
-// unixConn takes fd over.
-func unixConn(fd int) (*net.UnixConn, error) {
-	file := os.NewFile(uintptr(fd), "relay")
-	defer file.Close()
-	conn, err := net.FileConn(file)
-	socket, _ := conn.(*net.UnixConn)
-	return socket, err
 }

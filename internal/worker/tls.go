@@ -7,6 +7,7 @@ import (
 	"net/http"
 
 	"github.com/bivyfn/bivy/api"
+	"github.com/bivyfn/bivy/internal/confine"
 	"github.com/bivyfn/bivy/internal/signing"
 	"github.com/bivyfn/bivy/internal/workerapi"
 )
@@ -14,7 +15,7 @@ import (
 // announceIdentity must come before any other output or process: the scheduler
 // reads the first line through Nomad, and believes it.
 func announceIdentity(stdout io.Writer) (*signing.Identity, error) {
-	if err := hideMemory(); err != nil {
+	if err := confine.HideMemory(); err != nil {
 		return nil, fmt.Errorf("the worker cannot hide its TLS key from functions: %w", err)
 	}
 	identity, err := signing.NewIdentity()
