@@ -36,7 +36,10 @@ type reloader struct {
 	heading string
 	// lastFailure is the error that the last round ended with.
 	lastFailure string
-	polling     bool
+	// worked is set once a round has ended well.
+	worked bool
+	// polling is set while the user knows that events are missing.
+	polling bool
 }
 
 // run goes on until ctx ends. It calls ready once, when an apply has first ended, well or not.
@@ -137,7 +140,7 @@ func (r *reloader) emptySpec() string {
 func (r *reloader) report(err error) {
 	switch {
 	case err == nil:
-		r.lastFailure = ""
+		r.lastFailure, r.worked = "", true
 		r.colourf(green, "Applied. Watching for changes.")
 		return
 	case err.Error() == r.lastFailure:
@@ -146,7 +149,11 @@ func (r *reloader) report(err error) {
 		r.lastFailure = err.Error()
 		r.failure(err)
 	}
-	r.colourf(yellow, "What worked before still runs. Watching for changes.")
+	if r.worked {
+		r.colourf(yellow, "The last good code still runs. Watching for changes.")
+	} else {
+		r.colourf(yellow, "Watching for changes.")
+	}
 }
 
 func (r *reloader) nextSave(ctx context.Context) (changed []string) {
