@@ -190,3 +190,16 @@ func (c *Client) failure(resp *http.Response) error {
 	}
 	return Errorf(ErrorInternal, "%s answered %q, not as Bivy's API does", c.address, resp.Status)
 }
+
+// download streams the reply to a GET. The caller closes it.
+func (c *Client) download(ctx context.Context, path string) (io.ReadCloser, error) {
+	req, err := c.newRequest(ctx, http.MethodGet, path, nil, nil)
+	if err != nil {
+		return nil, err
+	}
+	resp, err := c.expectSuccess(req)
+	if err != nil {
+		return nil, err
+	}
+	return resp.Body, nil
+}

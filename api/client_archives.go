@@ -49,13 +49,5 @@ func (c *Client) UploadArchive(ctx context.Context, sum Checksum, content io.Rea
 
 // DownloadArchive streams a stored archive. The caller closes it.
 func (c *Client) DownloadArchive(ctx context.Context, sum Checksum) (io.ReadCloser, error) {
-	req, err := c.newRequest(ctx, http.MethodGet, archivePath(sum), nil, nil)
-	if err != nil {
-		return nil, err
-	}
-	resp, err := c.expectSuccess(req)
-	if err != nil {
-		return nil, err
-	}
-	return resp.Body, nil
+	return c.download(ctx, archivePath(sum))
 }

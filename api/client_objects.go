@@ -149,3 +149,8 @@ func (c *Client) Apply(ctx context.Context, changes ...Change) error {
 func (c *Client) Check(ctx context.Context, changes ...Change) error {
 	return c.call(ctx, http.MethodPost, "/v1/batch", url.Values{"dry_run": {"true"}}, Batch{changes}, nil)
 }
+
+// RebuildPackage asks for a new build even though the source has not changed. It does not wait for it.
+func (c *Client) RebuildPackage(ctx context.Context, name string) (*Package, error) {
+	return fetch[Package](ctx, c, http.MethodPost, objectPath(KindPackage, name)+"/rebuild", nil, nil)
+}

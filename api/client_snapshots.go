@@ -23,15 +23,7 @@ type SnapshotSummary struct {
 // SaveSnapshot streams the objects and archives of all namespaces. The caller
 // closes the stream. It is whole only if it is read to its end without an error.
 func (c *Client) SaveSnapshot(ctx context.Context) (io.ReadCloser, error) {
-	req, err := c.newRequest(ctx, http.MethodGet, snapshotPath, nil, nil)
-	if err != nil {
-		return nil, err
-	}
-	resp, err := c.expectSuccess(req)
-	if err != nil {
-		return nil, err
-	}
-	return resp.Body, nil
+	return c.download(ctx, snapshotPath)
 }
 
 // RestoreSnapshot fills a cluster that has no objects, and returns once every router has seen them.

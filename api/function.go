@@ -115,9 +115,6 @@ func (f *Function) References() []Key {
 	return keys
 }
 
-// SecretRefs returns the secrets that must exist for the function to be stored, by name.
-func (f *Function) SecretRefs() map[string]SecretRef { return f.Spec.Secrets }
-
 func (f *Function) spec() any { return &f.Spec }
 
 // SetDefaults implements Object.

@@ -87,7 +87,7 @@ func (q *queue) dial(i *instance, kind dialKind) {
 		if i.TLS {
 			secure = q.fleet.Signer.Verifier().ClientConfig(i.AllocationID)
 		}
-		conn, err := workerapi.DialSecureSlot(ctx, i.Address, secure, workerapi.Preamble{Token: token, Instance: i.ID, Wait: kind == waitDial})
+		conn, err := workerapi.DialSlot(ctx, i.Address, secure, workerapi.Preamble{Token: token, Instance: i.ID, Wait: kind == waitDial})
 		if err == nil {
 			silence.Limit(conn, silenceLimit)
 		}

@@ -16,12 +16,7 @@ type pendingRelease struct {
 	outcomes map[int]outcome
 }
 
-func (s *Scheduler) wakeReleases() {
-	select {
-	case s.releaseWake <- struct{}{}:
-	default:
-	}
-}
+func (s *Scheduler) wakeReleases() { blocking.Wake(s.releaseWake) }
 
 // recordOutcome has the result of a load written to the function's status.
 func (s *Scheduler) recordOutcome(v *version, result outcome) {

@@ -163,28 +163,13 @@ func (s *Scheduler) tick() {
 
 // catchUp waits until the mirror has every write made so far.
 func (s *Scheduler) catchUp(ctx context.Context) error {
-	revision, err := s.config.Store.Revision(ctx)
-	if err != nil {
-		return err
-	}
-	return s.config.Mirror.WaitFor(ctx, revision)
+	_, err := s.config.Mirror.CatchUp(ctx)
+	return err
 }
 
 // retry calls try until it succeeds, and reports false if ctx ended first.
 func (s *Scheduler) retry(ctx context.Context, doing string, try func(context.Context) error) bool {
-	delays := blocking.NewBackoff()
-	for first := true; ; first = false {
-		err := try(ctx)
-		if err == nil {
-			return true
-		}
-		if first && ctx.Err() == nil {
-			s.log.Warn(doing+" failed; retrying", "error", err)
-		}
-		if !blocking.Sleep(ctx, delays.NextBackOff()) {
-			return false
-		}
-	}
+	return blocking.Retry(ctx, s.log, doing, try)
 }
 
 // whileConfirmed is retry for what a leader that is out of touch must leave undone.

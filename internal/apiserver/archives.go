@@ -2,11 +2,8 @@ package apiserver
 
 import (
 	"context"
-	"crypto/sha256"
-	"errors"
 	"io"
 	"net/http"
-	"os"
 	"slices"
 	"strconv"
 
@@ -14,17 +11,15 @@ import (
 	"github.com/bivyfn/bivy/internal/archive"
 )
 
-var errArchiveTooLarge = api.Errorf(api.ErrorSizeLimitExceeded, "an archive may have at most %d MiB", api.MaxArchiveSize>>20)
-
 func (s *server) uploadArchive(r *request) (any, error) {
 	sum := api.Checksum{Type: api.ChecksumSHA256, Sum: r.params.ByName("sum")}
 	if !sum.Valid() {
 		return nil, api.Errorf(api.ErrorInvalidArgument, "an archive's name is its SHA-256, in 64 lower-case hex digits")
 	}
 	if r.ContentLength > api.MaxArchiveSize {
-		return nil, errArchiveTooLarge
+		return nil, archive.ErrUploadTooLarge
 	}
-	if err := s.receive(r.Context(), sum, r.Body, true); err != nil {
+	if err := archive.Receive(r.Context(), s.Archives, s.TempDir, sum, r.Body); err != nil {
 		return nil, err
 	}
 	return r.noContent(s.leaveReceipt(r, sum.Sum))
@@ -104,36 +99,9 @@ func (s *server) obtain(ctx context.Context, a *api.Archive, dryRun bool) error 
 		return err
 	}
 	defer content.Close()
-	return s.receive(ctx, a.Checksum, content, !dryRun)
-}
-
-// receive verifies an archive, and refuses one that a worker could not unpack.
-func (s *server) receive(ctx context.Context, sum api.Checksum, content io.Reader, keep bool) error {
-	file, err := os.CreateTemp(s.TempDir, "archive-")
-	if err != nil {
-		return err
+	storage := s.Archives
+	if dryRun {
+		storage = nil
 	}
-	defer func() { _ = errors.Join(file.Close(), os.Remove(file.Name())) }()
-	hash := sha256.New()
-	size, err := io.Copy(io.MultiWriter(file, hash), io.LimitReader(content, api.MaxArchiveSize+1))
-	if err != nil {
-		return api.Errorf(api.ErrorUnavailable, "receiving the archive: %v", err)
-	}
-	if size > api.MaxArchiveSize {
-		return errArchiveTooLarge
-	}
-	if err := compareSums(sum, hash.Sum(nil)); err != nil {
-		return err
-	}
-	if err := archive.Check(ctx, file.Name()); err != nil || !keep {
-		return err
-	}
-	return s.Archives.Put(ctx, sum.Sum, io.NewSectionReader(file, 0, size))
-}
-
-func compareSums(given api.Checksum, digest []byte) error {
-	if actual := api.SHA256(digest); actual != given {
-		return api.Errorf(api.ErrorChecksumFail, "the checksum given is %s, but the content has %s", given, actual)
-	}
-	return nil
+	return archive.Receive(ctx, storage, s.TempDir, a.Checksum, content)
 }

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/bivyfn/bivy/api"
+	"github.com/bivyfn/bivy/internal/archive"
 )
 
 const fetchTimeout = 10 * time.Minute
@@ -116,7 +117,7 @@ func (p *FetchPolicy) open(ctx context.Context, address string) (io.ReadCloser, 
 	case resp.StatusCode != http.StatusOK:
 		err = api.Errorf(api.ErrorInvalidArgument, "fetching %s: the server answered %d %s", shown, resp.StatusCode, http.StatusText(resp.StatusCode))
 	case resp.ContentLength > api.MaxArchiveSize:
-		err = errArchiveTooLarge
+		err = archive.ErrUploadTooLarge
 	default:
 		return resp.Body, nil
 	}

@@ -33,7 +33,7 @@ type literal struct {
 // add verifies a literal, and refuses one that a worker could not unpack.
 func (l *literals) add(ctx context.Context, owner api.Key, a *api.Archive) (err error) {
 	digest := sha256.Sum256(a.Literal)
-	if err := compareSums(a.Checksum, digest[:]); err != nil {
+	if err := archive.CompareSums(a.Checksum, digest[:]); err != nil {
 		return err
 	}
 	if _, done := l.checked[a.Checksum]; done {

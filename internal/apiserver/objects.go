@@ -9,7 +9,6 @@ import (
 
 	"github.com/bivyfn/bivy/api"
 	"github.com/bivyfn/bivy/internal/jsonhttp"
-	"github.com/bivyfn/bivy/internal/store"
 )
 
 const (
@@ -94,29 +93,6 @@ func (s *server) present(o api.Object) api.Object {
 	return &p
 }
 
-func (s *server) rebuildPackage(r *request) (any, error) {
-	if err := s.checkRebuild(r); err != nil {
-		return nil, err
-	}
-	p, err := s.Store.Rebuild(r.Context(), r.key(api.KindPackage))
-	if err != nil {
-		return nil, err
-	}
-	return s.present(p), nil
-}
-
-// checkRebuild takes a build as a change of code, since it may fetch other dependencies.
-func (s *server) checkRebuild(r *request) error {
-	if r.caller.Unlimited() {
-		return nil
-	}
-	p, _, err := s.current(r.Context(), r.key(api.KindPackage))
-	if err != nil {
-		return err
-	}
-	return s.checkChanges(r, []api.Change{{Action: api.ActionUpdate, Object: p}})
-}
-
 func (c collection) create(r *request) (any, error) {
 	o, err := c.write(r, api.ActionCreate)
 	if err == nil {
@@ -158,74 +134,4 @@ func (c collection) delete(r *request) (any, error) {
 	*o.Meta() = api.Metadata{Name: r.params.ByName("name"), ResourceVersion: version}
 	_, err = c.apply(r, []api.Change{{Action: api.ActionDelete, Object: o}}, false)
 	return r.noContent(err)
-}
-
-func (s *server) batch(r *request) (any, error) {
-	dryRun, err := strconv.ParseBool(cmp.Or(r.query("dry_run"), "false"))
-	if err != nil {
-		return nil, api.Errorf(api.ErrorInvalidArgument, "dry_run must be true or false")
-	}
-	limit := int64(api.MaxBatch * maxObjectBody)
-	if dryRun {
-		limit = maxBatchBody
-	}
-	var batch api.Batch
-	if err := r.decode(&batch, limit); err != nil {
-		return nil, err
-	}
-	_, err = s.apply(r, batch.Changes, dryRun)
-	return r.noContent(err)
-}
-
-// apply is the one way by which users' changes reach the store.
-func (s *server) apply(r *request, changes []api.Change, dryRun bool) ([]api.Object, error) {
-	for _, change := range changes {
-		meta := change.Object.Meta()
-		meta.Namespace = cmp.Or(meta.Namespace, r.namespace)
-	}
-	if err := store.Validate(changes); err != nil {
-		return nil, err
-	}
-	if err := s.checkChanges(r, changes); err != nil {
-		return nil, err
-	}
-	inline := literals{tempDir: s.TempDir}
-	defer inline.close()
-	for _, change := range changes {
-		if change.Action == api.ActionDelete {
-			continue
-		}
-		if err := s.admit(r, change.Object, &inline, dryRun); err != nil {
-			return nil, store.Blame(api.KeyOf(change.Object), err)
-		}
-	}
-	if err := s.checkSecrets(r.Context(), changes, dryRun); err != nil {
-		return nil, err
-	}
-	if dryRun {
-		return nil, s.Store.Check(r.Context(), changes...)
-	}
-	if err := inline.put(r.Context(), s.Archives); err != nil {
-		return nil, err
-	}
-	s.Mirror.Pace(r.Context())
-	return s.Store.Apply(r.Context(), changes...)
-}
-
-// admit makes sure of what an object needs outside the store.
-func (s *server) admit(r *request, o api.Object, inline *literals, dryRun bool) error {
-	if err := s.Cluster.CheckNamespace(r.Context(), o.Meta().Namespace); err != nil {
-		return err
-	}
-	p, ok := o.(*api.Package)
-	if !ok {
-		return s.Cluster.Admit(o)
-	}
-	// A dry run comes before the uploads.
-	if !dryRun {
-		if err := s.checkUploads(r, p); err != nil {
-			return err
-		}
-	}
-	return s.admitArchives(r.Context(), p, inline, dryRun)
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/bivyfn/bivy/api"
 	"github.com/bivyfn/bivy/internal/access"
+	"github.com/bivyfn/bivy/internal/archive"
 )
 
 // Storage holds one copy of an archive for all namespaces, and a checksum is no secret. So
@@ -61,13 +62,4 @@ func (s *server) checkUploads(r *request, p *api.Package) error {
 	return nil
 }
 
-func refersTo(object api.Object, sum string) bool {
-	switch o := object.(type) {
-	case *api.Package:
-		is := func(a *api.Archive) bool { return a != nil && a.Checksum.Sum == sum }
-		return o.Status.Artifact.Sum == sum || is(o.Spec.Source) || is(o.Spec.Deployment)
-	case *api.Function:
-		return slices.ContainsFunc(o.Status.Versions, func(v api.FunctionVersion) bool { return v.Artifact.Sum == sum })
-	}
-	return false
-}
+func refersTo(o api.Object, sum string) bool { return slices.Contains(archive.NeededBy(o), sum) }

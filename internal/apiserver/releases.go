@@ -96,27 +96,3 @@ func (s *server) checkWayBack(ctx context.Context, key api.Key) error {
 	}
 	return nil
 }
-
-// checkSecrets fails by name for a secret that is missing. A dry run has the
-// whole project, so it also covers the unchanged functions of changed packages.
-func (s *server) checkSecrets(ctx context.Context, changes []api.Change, dryRun bool) error {
-	seen := map[api.Key]bool{}
-	var objects []api.Object
-	for _, change := range changes {
-		seen[api.KeyOf(change.Object)] = true
-		if change.Action != api.ActionDelete {
-			objects = append(objects, change.Object)
-		}
-	}
-	for _, change := range changes {
-		if !dryRun || change.Action != api.ActionUpdate || change.Object.Kind() != api.KindPackage {
-			continue
-		}
-		for _, user := range s.Mirror.Users(api.KeyOf(change.Object)) {
-			if o := s.Mirror.Get(user); o != nil && !seen[user] {
-				objects = append(objects, o)
-			}
-		}
-	}
-	return s.Cluster.CheckSecrets(ctx, objects)
-}

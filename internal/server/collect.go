@@ -77,18 +77,8 @@ func (s *server) usedArchives(ctx context.Context, thorough bool) (map[string]bo
 	return used, nil
 }
 
-func markArchives(used map[string]bool, object api.Object) {
-	switch o := object.(type) {
-	case *api.Package:
-		used[o.Status.Artifact.Sum] = true
-		for _, a := range []*api.Archive{o.Spec.Source, o.Spec.Deployment} {
-			if a != nil {
-				used[a.Checksum.Sum] = true
-			}
-		}
-	case *api.Function:
-		for _, version := range o.Status.Versions {
-			used[version.Artifact.Sum] = true
-		}
+func markArchives(used map[string]bool, o api.Object) {
+	for _, sum := range archive.NeededBy(o) {
+		used[sum] = true
 	}
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/bivyfn/bivy/api"
 	"github.com/bivyfn/bivy/internal/discovery"
+	"github.com/bivyfn/bivy/internal/logbook"
 	"github.com/bivyfn/bivy/internal/store"
 	"github.com/bivyfn/bivy/jobspecs"
 	"github.com/bivyfn/bivy/scheduler"
@@ -48,6 +49,7 @@ var (
 	demandMethod   = schedulerMethod[discovery.Demand, []discovery.Instance]{"demand", 0, (*scheduler.Scheduler).Demand}
 	poolsMethod    = schedulerMethod[string, []api.Pool]{"pools", reportPatience, (*scheduler.Scheduler).Pools}
 	activityMethod = schedulerMethod[api.Key, api.FunctionActivity]{"activity", reportPatience, (*scheduler.Scheduler).Activity}
+	logsMethod     = schedulerMethod[logbook.Query, logbook.Page]{"logs", reportPatience, (*scheduler.Scheduler).Logs}
 	stuckMethod    = schedulerMethod[string, none]{"stuck", 0, func(s *scheduler.Scheduler, ctx context.Context, id string) (none, error) {
 		return none{}, s.ReportStuck(ctx, id)
 	}}
@@ -85,4 +87,8 @@ func (l schedulerLink) ReportStuck(ctx context.Context, instanceID string) error
 func (l schedulerLink) Await(ctx context.Context, function api.Key, revision uint64) error {
 	_, err := awaitMethod.call(ctx, l.leader, keyAt{function, revision})
 	return err
+}
+
+func (l schedulerLink) Logs(ctx context.Context, q logbook.Query) (logbook.Page, error) {
+	return logsMethod.call(ctx, l.leader, q)
 }

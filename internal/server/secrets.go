@@ -8,15 +8,10 @@ import (
 	"github.com/bivyfn/bivy/internal/store"
 )
 
-// secretUser is an object that refers to secrets.
-type secretUser interface {
-	SecretRefs() map[string]api.SecretRef
-}
-
 func (c cluster) CheckSecrets(ctx context.Context, objects []api.Object) error {
 	lookups := map[string]secrets.Lookup{}
 	for _, o := range objects {
-		user, ok := o.(secretUser)
+		f, ok := o.(*api.Function)
 		if !ok {
 			continue
 		}
@@ -24,7 +19,7 @@ func (c cluster) CheckSecrets(ctx context.Context, objects []api.Object) error {
 		if lookups[namespace] == nil {
 			lookups[namespace] = c.secrets.Latest(ctx, namespace)
 		}
-		if _, err := secrets.Resolve(user.SecretRefs(), lookups[namespace]); err != nil {
+		if _, err := secrets.Resolve(f.Spec.Secrets, lookups[namespace]); err != nil {
 			return store.Blame(api.KeyOf(o), err)
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/bivyfn/bivy/api"
+	"github.com/bivyfn/bivy/internal/archive"
 )
 
 const (
@@ -84,23 +85,9 @@ func objectName(key api.Key) string {
 func (s *Snapshot) Archives() map[string]api.Key {
 	users := map[string]api.Key{}
 	for _, object := range s.Objects {
-		var sums []api.Checksum
-		switch o := object.(type) {
-		case *api.Package:
-			sums = append(sums, o.Status.Artifact)
-			for _, a := range []*api.Archive{o.Spec.Source, o.Spec.Deployment} {
-				if a != nil {
-					sums = append(sums, a.Checksum)
-				}
-			}
-		case *api.Function:
-			for _, version := range o.Status.Versions {
-				sums = append(sums, version.Artifact)
-			}
-		}
-		for _, sum := range sums {
-			if _, seen := users[sum.Sum]; !seen && sum.Sum != "" {
-				users[sum.Sum] = api.KeyOf(object)
+		for _, sum := range archive.NeededBy(object) {
+			if _, seen := users[sum]; !seen {
+				users[sum] = api.KeyOf(object)
 			}
 		}
 	}

@@ -62,12 +62,8 @@ var slotDialer = net.Dialer{
 
 // DialSlot takes a slot, which closing the connection gives back. After an
 // error, no call has reached the function.
-func DialSlot(ctx context.Context, address string, p Preamble) (net.Conn, error) {
-	return DialSecureSlot(ctx, address, nil, p)
-}
-
-// DialSecureSlot is DialSlot that returns a SecureConn, unless config is nil.
-func DialSecureSlot(ctx context.Context, address string, config *tls.Config, p Preamble) (net.Conn, error) {
+// The connection is a SecureConn, unless config is nil.
+func DialSlot(ctx context.Context, address string, config *tls.Config, p Preamble) (net.Conn, error) {
 	conn, err := slotDialer.DialContext(ctx, "tcp", address)
 	if err != nil {
 		return nil, err

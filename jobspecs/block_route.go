@@ -1,0 +1,34 @@
+package jobspecs
+
+import "github.com/bivyfn/bivy/api"
+
+func readRoute(b *block) api.Object {
+	route := &api.Route{}
+	s := &route.Spec
+	if b.text("path", &s.Path); !b.given("path") {
+		b.fail("path", "is required")
+	}
+	if b.texts("methods", &s.Methods) && len(s.Methods) == 0 {
+		b.fail("methods", "is empty; leave it out to allow any method")
+	}
+	b.text("host", &s.Host)
+	b.flag("async", &s.Async)
+	if b.text("bearer_key", (*string)(&s.BearerKey)) && s.BearerKey == "" {
+		b.fail("bearer_key", "is empty; leave it out for a route that anyone may call")
+	}
+	b.one("cors", func(b *block) { s.CORS = readCORS(b) })
+	s.Function = readTarget(b)
+	return route
+}
+
+func readCORS(b *block) *api.CORS {
+	s := &api.CORS{}
+	b.texts("origins", &s.Origins)
+	if b.texts("headers", &s.Headers) && len(s.Headers) == 0 {
+		b.fail("headers", "is empty; leave it out to allow any header")
+	}
+	b.texts("expose_headers", &s.ExposeHeaders)
+	b.flag("credentials", &s.Credentials)
+	b.duration("max_age", &s.MaxAge)
+	return s
+}
