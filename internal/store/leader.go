@@ -35,8 +35,9 @@ type lockHolder struct {
 // context ends when the lock is known to be lost. Others find the leader at address.
 func (s *Store) Lead(ctx context.Context, role, address string, log hclog.Logger, run func(context.Context, Term) error) error {
 	retry := blocking.NewBackoff()
+	var leftover string
 	for {
-		err := s.campaign(ctx, role, address, log, run)
+		err := s.campaign(ctx, role, address, &leftover, log, run)
 		if err != nil && ctx.Err() == nil && !errors.Is(err, context.Canceled) {
 			log.Warn("not leading; trying again", "error", err)
 		}
@@ -46,8 +47,14 @@ func (s *Store) Lead(ctx context.Context, role, address string, log hclog.Logger
 	}
 }
 
-// campaign lasts for one Consul session.
-func (s *Store) campaign(ctx context.Context, role, address string, log hclog.Logger, run func(context.Context, Term) error) error {
+// campaign lasts for one Consul session. It leaves that in leftover if it cannot
+// destroy it, for the next campaign to: it may hold the lock until it expires.
+func (s *Store) campaign(ctx context.Context, role, address string, leftover *string, log hclog.Logger, run func(context.Context, Term) error) error {
+	if *leftover != "" {
+		if _, err := s.consul.Session().Destroy(*leftover, writeOptions(ctx)); err == nil {
+			*leftover = ""
+		}
+	}
 	var renewed atomic.Pointer[time.Time]
 	renewed.Store(new(time.Now()))
 	// Terms fence a deposed leader, so the lock needs no delay. Zero would mean Consul's 15 s.
@@ -66,7 +73,9 @@ func (s *Store) campaign(ctx context.Context, role, address string, log hclog.Lo
 		helpers.Wait()
 		brief, done := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
 		defer done()
-		_, _ = s.consul.Session().Destroy(session, writeOptions(brief)) // it expires anyway
+		if _, err := s.consul.Session().Destroy(session, writeOptions(brief)); err != nil {
+			*leftover = session
+		}
 	}()
 	helpers.Go(func() {
 		s.keepSession(holding, session, &renewed)
@@ -96,12 +105,15 @@ func (s *Store) keepSession(ctx context.Context, session string, renewed *atomic
 		asked := time.Now()
 		attempt, done := context.WithTimeout(ctx, sessionTTL/2)
 		entry, _, err := s.consul.Session().Renew(session, writeOptions(attempt))
+		if err == nil && entry != nil {
+			renewed.Store(&asked)
+		} else if err == nil {
+			// A Consul that has just restarted answers a renewal before it has replayed its log.
+			entry, _, err = s.consul.Session().Info(session, readOptions(attempt))
+		}
 		done()
 		if err == nil && entry == nil {
 			return
-		}
-		if err == nil {
-			renewed.Store(&asked)
 		}
 	}
 }
