@@ -30,13 +30,13 @@ func (c *Client) Invocation(ctx context.Context, id string) (*Invocation, error)
 	return fetch[Invocation](ctx, c, http.MethodGet, "/v1/invocations/"+url.PathEscape(id), nil, nil)
 }
 
-// Invocations lists one page of async calls.
-func (c *Client) Invocations(ctx context.Context, q InvocationQuery) (*InvocationPage, error) {
+// Invocations lists one page of async calls. It may be short, or empty, and still have a Next.
+func (c *Client) Invocations(ctx context.Context, q InvocationQuery) (*Page[Invocation], error) {
 	query := url.Values{"function": {q.Function}, "state": {string(q.State)}, "after": {q.After}}
 	if q.Limit != 0 {
 		query.Set("limit", strconv.Itoa(q.Limit))
 	}
-	return fetch[InvocationPage](ctx, c, http.MethodGet, "/v1/invocations", query, nil)
+	return fetch[Page[Invocation]](ctx, c, http.MethodGet, "/v1/invocations", query, nil)
 }
 
 // RetryInvocation queues a dead call again, under the same ID and with all its retries.

@@ -20,7 +20,7 @@ type ListOptions struct {
 	After string
 }
 
-// Page is part of a list, in order of namespace and name.
+// Page is part of a list.
 type Page[T any] struct {
 	Items []T `json:"items"`
 	// Next is empty on the last page.
@@ -83,7 +83,7 @@ func (c Collection[T]) Delete(ctx context.Context, name string) error {
 	return c.client.call(ctx, http.MethodDelete, objectPath(c.kind, name), nil, nil, nil)
 }
 
-// Page reads one page of the list.
+// Page reads one page of the list, which is in order of namespace and name.
 func (c Collection[T]) Page(ctx context.Context, options ListOptions) (*Page[T], error) {
 	query := url.Values{
 		"prefix":  {options.Prefix},

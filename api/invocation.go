@@ -58,9 +58,3 @@ type InvocationQuery struct {
 	// After is the Next of the page before.
 	After string
 }
-
-// InvocationPage is part of a list. It may be short, or empty, and still have a Next.
-type InvocationPage struct {
-	Items []Invocation `json:"items"`
-	Next  string       `json:"next,omitempty"`
-}

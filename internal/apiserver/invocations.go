@@ -15,7 +15,7 @@ import (
 type Invocations interface {
 	Accept(r *http.Request, namespace, function string, version int) (id string, err error)
 	Get(ctx context.Context, namespace, id string) (*api.Invocation, error)
-	List(ctx context.Context, namespace string, q api.InvocationQuery) (*api.InvocationPage, error)
+	List(ctx context.Context, namespace string, q api.InvocationQuery) (*api.Page[api.Invocation], error)
 	Retry(ctx context.Context, namespace, id string) (*api.Invocation, error)
 }
 

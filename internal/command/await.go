@@ -125,13 +125,6 @@ func (x *execution) reportWaiting(ctx context.Context, waiting func() int) {
 	}
 }
 
-func count(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
-}
-
 func (x *execution) printRoutes(ctx context.Context, objects []api.Object) error {
 	if !slices.ContainsFunc(objects, func(o api.Object) bool { return o.Kind() == api.KindRoute }) {
 		return nil

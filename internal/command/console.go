@@ -79,6 +79,16 @@ func (c *console) heading(title string) { c.colourf(bold, "\n%s", title) }
 // table prints aligned rows, the first of which holds the titles.
 func (c *console) table(rows [][]string) { c.aligned(rows, "\t", 2) }
 
+// section prints a titled table.
+func (c *console) section(title string, columns []string, rows [][]string) {
+	c.heading(title)
+	if len(rows) == 0 {
+		c.printf("No %s", strings.ToLower(title))
+		return
+	}
+	c.table(append([][]string{columns}, rows...))
+}
+
 // fields prints aligned "key = value" lines.
 func (c *console) fields(rows [][]string) { c.aligned(rows, "\t= ", 1) }
 

@@ -70,12 +70,7 @@ func (x *execution) printInvocations(calls []api.Invocation) {
 	for _, c := range calls {
 		rows = append(rows, []string{c.Namespace, c.ID, calledFunction(&c), string(c.State), strconv.Itoa(c.Attempts), timestamp(c.Accepted)})
 	}
-	if x.client.Namespace() != api.AllNamespaces {
-		for i := range rows {
-			rows[i] = rows[i][1:]
-		}
-	}
-	x.table(rows)
+	x.namespacedTable(rows)
 }
 
 func calledFunction(c *api.Invocation) string {

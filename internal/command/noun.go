@@ -106,12 +106,7 @@ func (n noun[T]) printList(x *execution, objects []api.Object) {
 		}
 		rows = append(rows, slices.Concat([]string{m.Namespace, m.Name}, n.row(o.(T)), []string{project}))
 	}
-	if x.client.Namespace() != api.AllNamespaces {
-		for i := range rows {
-			rows[i] = rows[i][1:]
-		}
-	}
-	x.table(rows)
+	x.namespacedTable(rows)
 }
 
 func (n noun[T]) get(f *flagSet) runFunc {

@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/bivyfn/bivy/api"
 )
@@ -28,18 +27,6 @@ var statusCommand = command{
 			return show(x, report, err, *asJSON, func(report *api.FunctionReport) { x.printReport(ctx, report) })
 		}
 	},
-}
-
-// show prints the result of a read, as JSON or as text.
-func show[T any](x *execution, value T, err error, asJSON bool, text func(T)) error {
-	if err != nil {
-		return err
-	}
-	if asJSON {
-		return x.printJSON(value)
-	}
-	text(value)
-	return nil
 }
 
 func (x *execution) printStatus(status *api.Status) {
@@ -115,44 +102,4 @@ func (x *execution) printReport(ctx context.Context, report *api.FunctionReport)
 		x.heading("Last Error")
 		x.printf("%s\n%s", timestamp(last.Time), indent(last.Message))
 	}
-}
-
-// section prints a titled table.
-func (c *console) section(title string, columns []string, rows [][]string) {
-	c.heading(title)
-	if len(rows) == 0 {
-		c.printf("No %s", strings.ToLower(title))
-		return
-	}
-	c.table(append([][]string{columns}, rows...))
-}
-
-func metadataFields(o api.Object) [][]string {
-	m := o.Meta()
-	return [][]string{
-		{"Name", m.Name}, {"Namespace", m.Namespace}, {"Project", m.Project},
-		{"Created", timestamp(m.CreatedAt)}, {"Updated", timestamp(m.UpdatedAt)},
-	}
-}
-
-func versionNumber(number int) string {
-	if number == 0 {
-		return ""
-	}
-	return strconv.Itoa(number)
-}
-
-func timestamp(t time.Time) string {
-	if t.IsZero() {
-		return ""
-	}
-	return t.Local().Format(time.RFC3339)
-}
-
-func shortID(id string) string { return id[:min(len(id), 8)] }
-
-func capitalized(text string) string { return strings.ToUpper(text[:1]) + text[1:] }
-
-func indent(text string) string {
-	return "  " + strings.ReplaceAll(strings.TrimRight(text, "\n"), "\n", "\n  ")
 }

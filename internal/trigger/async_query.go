@@ -93,7 +93,7 @@ func (v *Invocations) Retry(ctx context.Context, namespace, id string) (*api.Inv
 }
 
 // List gives unfinished calls, then dead ones, then those that succeeded, each oldest first.
-func (v *Invocations) List(ctx context.Context, namespace string, q api.InvocationQuery) (*api.InvocationPage, error) {
+func (v *Invocations) List(ctx context.Context, namespace string, q api.InvocationQuery) (*api.Page[api.Invocation], error) {
 	order, from, err := planList(namespace, q)
 	if err != nil {
 		return nil, err
@@ -102,7 +102,7 @@ func (v *Invocations) List(ctx context.Context, namespace string, q api.Invocati
 	if err != nil {
 		return nil, err
 	}
-	page := &api.InvocationPage{Items: []api.Invocation{}}
+	page := &api.Page[api.Invocation]{Items: []api.Invocation{}}
 	for _, s := range order {
 		want := cmp.Or(q.Limit, defaultInvocationPage) - len(page.Items)
 		if want > 0 {
@@ -154,7 +154,7 @@ func planList(namespace string, q api.InvocationQuery) (order []shelf, from uint
 }
 
 // scan reads up to count records into page. It returns where to go on, or zero at the shelf's end.
-func (all *shelves) scan(ctx context.Context, s shelf, filter string, from uint64, count int, state api.InvocationState, page *api.InvocationPage) (uint64, error) {
+func (all *shelves) scan(ctx context.Context, s shelf, filter string, from uint64, count int, state api.InvocationState, page *api.Page[api.Invocation]) (uint64, error) {
 	consumer, err := all.js.CreateConsumer(ctx, s.stream(), jetstream.ConsumerConfig{
 		FilterSubject: filter, DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: from, HeadersOnly: true,
 		AckPolicy: jetstream.AckNonePolicy, MemoryStorage: true, Replicas: 1, InactiveThreshold: time.Minute,
