@@ -3,8 +3,10 @@ package trigger
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"sort"
 	"sync"
 	"time"
@@ -14,6 +16,9 @@ import (
 
 // maxFeedBytes bounds the events that are held for watches whose functions lag.
 const maxFeedBytes = 16 << 20
+
+// errFeedReplaced sends the readers of a feed on to the next.
+var errFeedReplaced = errors.New("a newer stream has more namespaces")
 
 // feedPosition names a frame of Nomad's stream. One write can make several frames with one index.
 type feedPosition struct {
@@ -39,8 +44,10 @@ type nomadFeed struct {
 	opened uint64
 	limit  int
 	users  int // guarded by nomadFeeds.mu
-	stop   context.CancelFunc
+	stop   context.CancelCauseFunc
 	done   chan struct{}
+	// namespaces existed before the connection was made. Newer Nomad releases send the events of no other.
+	namespaces []string
 
 	mu     sync.Mutex
 	frames []feedFrame
@@ -131,16 +138,27 @@ type nomadFeeds struct {
 	current *nomadFeed
 }
 
-// join returns the open feed, or opens one. latest is Nomad's index of a moment ago.
-func (s *nomadFeeds) join(ctx context.Context, client *nomad.Client, topics []string, latest uint64) (*nomadFeed, error) {
+// join returns a feed with the events of a namespace, and opens one if need be. latest is Nomad's index of a moment ago.
+func (s *nomadFeeds) join(ctx context.Context, client *nomad.Client, topics []string, namespace string, latest uint64) (*nomadFeed, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.current == nil || s.current.ended() {
-		f := newNomadFeed(latest)
-		if err := f.open(ctx, client, topics); err != nil {
-			return nil, fmt.Errorf("opening Nomad's event stream: %w", err)
+	old := s.current
+	if live := old != nil && !old.ended(); !live || !slices.Contains(old.namespaces, namespace) {
+		namespaces, err := nomadNamespaces(ctx, client)
+		if err != nil {
+			return nil, err
 		}
-		s.current = f
+		// A namespace that is gone is no reason to reconnect.
+		if !live || slices.Contains(namespaces, namespace) {
+			f := newNomadFeed(latest)
+			if err := f.open(ctx, client, topics); err != nil {
+				return nil, fmt.Errorf("opening Nomad's event stream: %w", err)
+			}
+			f.namespaces, s.current = namespaces, f
+			if live {
+				old.stop(errFeedReplaced)
+			}
+		}
 	}
 	s.current.users++
 	return s.current, nil
@@ -150,7 +168,7 @@ func (s *nomadFeeds) leave(f *nomadFeed) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if f.users--; f.users == 0 {
-		f.stop()
+		f.stop(nil)
 		<-f.done
 		if s.current == f {
 			s.current = nil
@@ -160,7 +178,8 @@ func (s *nomadFeeds) leave(f *nomadFeed) {
 
 // open connects within ctx, but the stream outlives the watch that opened it.
 func (f *nomadFeed) open(ctx context.Context, client *nomad.Client, topics []string) error {
-	life, stop := context.WithCancel(context.WithoutCancel(ctx))
+	life, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
+	stop := func() { cancel(nil) }
 	silence := time.AfterFunc(streamSilence, stop)
 	detach := context.AfterFunc(ctx, stop)
 	stream, err := openStream(life, client, topics)
@@ -170,12 +189,26 @@ func (f *nomadFeed) open(ctx context.Context, client *nomad.Client, topics []str
 		stop()
 		return err
 	}
-	f.stop = stop
+	f.stop = cancel
 	go func() {
 		defer close(f.done)
-		f.end(f.readStream(stream, func() { silence.Reset(streamSilence) }))
+		err := f.readStream(stream, func() { silence.Reset(streamSilence) })
+		f.end(cmp.Or(context.Cause(life), err))
 		silence.Stop()
 		_ = stream.Close() // it was only read
 	}()
 	return nil
+}
+
+func nomadNamespaces(ctx context.Context, client *nomad.Client) (names []string, err error) {
+	ctx, done := context.WithTimeout(ctx, nomadPatience)
+	defer done()
+	all, _, err := client.Namespaces().List((&nomad.QueryOptions{}).WithContext(ctx))
+	if err != nil {
+		return nil, fmt.Errorf("asking Nomad for its namespaces: %w", err)
+	}
+	for _, namespace := range all {
+		names = append(names, namespace.Name)
+	}
+	return names, nil
 }

@@ -2,18 +2,28 @@ package trigger
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 )
 
 // followNomad sends the events of one topic and namespace, from the feed that all watches share.
 func (w *watcher) followNomad(ctx context.Context) error {
+	for {
+		if err := w.followFeed(ctx); !errors.Is(err, errFeedReplaced) {
+			return err
+		}
+		w.resumed = true
+	}
+}
+
+func (w *watcher) followFeed(ctx context.Context) error {
 	topics := feedTopics(w.Watches.allowsNodes())
 	latest, err := latestNomadIndex(ctx, w.Nomad, topics)
 	if err != nil {
 		return err
 	}
-	feed, err := w.feeds.join(ctx, w.Nomad, topics, latest)
+	feed, err := w.feeds.join(ctx, w.Nomad, topics, w.trigger.Meta().Namespace, latest)
 	if err != nil {
 		return err
 	}
