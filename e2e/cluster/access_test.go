@@ -22,6 +22,7 @@ import (
 	"github.com/bivyfn/bivy/e2e/cluster/internal/site"
 	"github.com/bivyfn/bivy/e2e/internal/harness"
 	"github.com/bivyfn/bivy/internal/apiserver"
+	"github.com/bivyfn/bivy/internal/install"
 )
 
 // tenancy is two new namespaces on the shared Bivy.
@@ -287,6 +288,7 @@ func TestATokenReachesNoMoreThroughBivyThanInNomad(t *testing.T) {
 		foreign.Metadata.Namespace = n.shop
 		refusedFor(t, "submit-job", neighbour.Apply(ctx, create(environment("own")), create(foreign)))
 		refusedFor(t, "submit-job", neighbour.Check(ctx, api.Change{Action: api.ActionDelete, Object: foreign}))
+		require.ErrorContains(t, n.client(t, 0, install.Namespace, n.NomadToken).Apply(ctx, create(environment("e"))), "nothing else can run there")
 		require.True(t, api.HasCode(errorOf(neighbour.Environments().Get(ctx, "own")), api.ErrorNotFound))
 		for _, path := range []string{"/v1/environments", "/v1/status", "/v1/traffic", "/v1/logs"} {
 			_, text := n.send(t, http.MethodGet, path+"?namespace=*", ownerToken, nil)

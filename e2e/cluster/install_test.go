@@ -10,17 +10,21 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
 	"time"
 
 	nomad "github.com/hashicorp/nomad/api"
+	"github.com/minio/minio-go/v7"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/bivyfn/bivy/api"
 	"github.com/bivyfn/bivy/e2e/cluster/internal/site"
 	"github.com/bivyfn/bivy/e2e/internal/harness"
+	"github.com/bivyfn/bivy/internal/archive/s3test"
 	"github.com/bivyfn/bivy/internal/install"
 )
 
@@ -45,8 +49,17 @@ watch "shop" {
   topic    = "Job"
   function = "shop"
 }`,
-	"src/main.py": "import os\ndef main():\n    return os.environ['WORD']\n",
+	"src/main.py": "import os\ndef main():\n    print('the word is', os.environ['WORD'])\n    return os.environ['WORD']\n",
 }
+
+// developerPolicy is the example of docs/security.md, for the default namespace.
+const developerPolicy = `
+namespace "default" {
+  policy = "write"
+  variables {
+    path "shop/*" { capabilities = ["read"] }
+  }
+}`
 
 type printedPlan struct {
 	NomadPolicy  string     `json:"nomad_policy"`
@@ -54,7 +67,8 @@ type printedPlan struct {
 	Job          *nomad.Job `json:"job"`
 }
 
-func TestInstallUpgradeAndUninstall(t *testing.T) {
+// The upgrade that succeeds is in TestFailuresUnderLoad.
+func TestInstallRevertRestoreAndUninstall(t *testing.T) {
 	began := time.Now()
 	step := func(what string) { t.Logf("%4.1f s: %s", time.Since(began).Seconds(), what) }
 	s := site.Start(t, site.Options{MutualTLS: true})
@@ -76,43 +90,46 @@ func TestInstallUpgradeAndUninstall(t *testing.T) {
 
 	_, _, err := s.Nomad.Variables().Create(&nomad.Variable{Path: "shop/word", Items: nomad.VariableItems{"value": "open"}}, nil)
 	require.NoError(t, err)
-	b.MustRun(t, "apply", harness.Project(t, installProject))
+	developer := s.NewNomadToken(t, developerPolicy)
+	applied := b.RunAs(t, developer, "apply", harness.Project(t, installProject))
+	require.Zero(t, applied.Code, applied.Stdout+applied.Stderr)
 	require.Equal(t, "open", b.Get(t, "/shop").Body)
-	harness.Eventually(t, "the token may follow Nomad's events", func() error {
-		if shown := b.MustRun(t, "watch", "get", "shop").Stdout; !strings.Contains(shown, "active") {
-			return errors.New(shown)
+	harness.Eventually(t, "the developer reads the log, without the secret", func() error {
+		if logs := b.RunAs(t, developer, "logs", "shop"); !strings.Contains(logs.Stdout, "the word is [redacted]") {
+			return errors.New(logs.Stdout + logs.Stderr)
 		}
 		return nil
 	})
+	_, _, err = s.Nomad.Jobs().Register(installIdleJob("watched"), nil)
+	require.NoError(t, err)
+	harness.Eventually(t, "the servers' token gets Nomad's events", func() error {
+		watch, err := b.API(t, developer).Watches().Get(t.Context(), "shop")
+		if err == nil && watch.Status.LastDelivery == nil {
+			err = fmt.Errorf("the watch is %s, after %v", watch.Status.State, watch.Status.LastError)
+		}
+		return err
+	})
+	_, _, err = s.Nomad.Jobs().Deregister("watched", true, nil)
+	require.NoError(t, err)
 	step("built and called")
 
-	servers, workers := installServerIDs(t, b), installJobs(t, s)
+	servers := installServerIDs(t, b)
 	require.False(t, b.Install(t).Changed)
 	require.ElementsMatch(t, servers, installServerIDs(t, b))
 
 	calls := installKeepCalling(t, b)
-	b.Publish(t, "release.tar.gz", installRelease(t, b.NextBinary(t)))
-	require.True(t, b.Install(t).Changed)
-	for _, id := range installServerIDs(t, b) {
-		assert.NotContains(t, servers, id)
-	}
-	harness.Eventually(t, "the old workers are gone", func() error {
-		for id := range installJobs(t, s) {
-			if workers[id] && strings.Contains(id, "/dispatch-") {
-				return errors.New(id)
-			}
-		}
-		return nil
-	})
-	step("upgraded")
-
 	good := b.ConfigFiles
 	b.ConfigFiles = append(good[:2:2], harness.ConfigFile(t, "archives {\n s3 { bucket = \"missing\" }\n}"))
 	failed := b.Operate(t, "install", "-binary-url", b.BinaryURL)
 	assert.Equal(t, 1, failed.Code)
 	assert.Contains(t, failed.Stderr, "gone back")
 	assert.Contains(t, failed.Stderr, `"missing"`)
-	assert.Len(t, b.Servers(t), 2)
+	harness.Eventually(t, "two servers run again", func() error {
+		if n := len(b.Servers(t)); n != 2 {
+			return fmt.Errorf("%d do", n)
+		}
+		return nil
+	})
 	b.ConfigFiles = good
 	t.Logf("%d calls, of which none failed", calls())
 	step("reverted")
@@ -124,11 +141,38 @@ func TestInstallUpgradeAndUninstall(t *testing.T) {
 
 	b.ConfigFiles = append(good, harness.ConfigFile(t, fmt.Sprintf("nomad { token = %q }\nconsul { token = %q }",
 		s.NewNomadToken(t, printed.NomadPolicy), s.NewConsulToken(t, printed.ConsulPolicy))))
+	b.Publish(t, "release.tar.gz", installRelease(t, b.NextBinary(t)))
 	b.Install(t, "-count", "1")
 	_, _, err = s.Nomad.ACLPolicies().Info(install.JobID, nil)
 	assert.ErrorContains(t, err, "404", "with the operator's own tokens, install makes no policy")
 	harness.Eventually(t, "the function is back", func() error { return installCall(b) })
 	step("installed again")
+
+	installCheckSnapshot(t, b, developer)
+	step("restored")
+}
+
+// installCheckSnapshot loses every object and archive, and gets them back.
+func installCheckSnapshot(t *testing.T, b *installation, developer string) {
+	s, ctx, file := b.Site, t.Context(), filepath.Join(t.TempDir(), "bivy.snap")
+	b.MustRun(t, "snapshot", "save", file)
+	client := b.API(t, s.NomadToken)
+	for _, kind := range []api.Kind{api.KindWatch, api.KindRoute, api.KindFunction, api.KindEnvironment} {
+		require.NoError(t, client.Objects(kind).Delete(ctx, "shop"))
+	}
+	lost := 0
+	for object := range s.S3.ListObjects(ctx, s3test.Bucket, minio.ListObjectsOptions{Recursive: true}) {
+		require.NoError(t, object.Err)
+		require.NoError(t, s.S3.RemoveObject(ctx, s3test.Bucket, object.Key, minio.RemoveObjectOptions{}))
+		lost++
+	}
+	require.Positive(t, lost)
+
+	assert.Contains(t, b.RunAs(t, developer, "snapshot", "restore", file).Stderr, "management")
+	b.MustRun(t, "snapshot", "restore", file)
+	harness.Eventually(t, "the restored function answers", func() error { return installCall(b) })
+	// A server remembers small archives, but a save reads each from the bucket.
+	b.MustRun(t, "snapshot", "save", file)
 }
 
 // installCheckCredentials requires the printed policies, and that the job shows no secret.
@@ -152,8 +196,13 @@ func installCheckCredentials(t *testing.T, b *installation, printed printedPlan)
 	nomadPolicy, _, err := s.Nomad.ACLPolicies().Info(install.JobID, nil)
 	require.NoError(t, err)
 	assert.Equal(t, printed.NomadPolicy, nomadPolicy.Rules)
-	_, _, err = s.NomadAs(t, nomadToken.SecretID).Jobs().Info(install.JobID, q)
-	assert.ErrorContains(t, err, "403", "the servers have no rights in their own namespace")
+	servers := s.NomadAs(t, nomadToken.SecretID)
+	_, _, err = servers.Jobs().Register(installIdleJob("beside"), &nomad.WriteOptions{Namespace: install.Namespace})
+	assert.ErrorContains(t, err, "403", "the servers can run nothing in their own namespace")
+	for _, namespace := range []string{install.Namespace, api.DefaultNamespace} {
+		_, err = servers.Raw().Query("/v1/var/"+install.VariablePath, &struct{}{}, &nomad.QueryOptions{Namespace: namespace})
+		assert.ErrorContains(t, err, "403", "nor read the variables of jobs")
+	}
 
 	consulToken, _, err := s.ConsulAs(t, secret("CONSUL_HTTP_TOKEN")).ACL().TokenReadSelf(nil)
 	require.NoError(t, err)
@@ -198,6 +247,10 @@ func installCheckNothingIsLeft(t *testing.T, s *site.Site) {
 		}
 		return err
 	})
+}
+
+func installIdleJob(id string) *nomad.Job {
+	return nomad.NewBatchJob(id, id, "", 50).AddTaskGroup(nomad.NewTaskGroup("none", 0).AddTask(nomad.NewTask("none", "exec")))
 }
 
 func installJobs(t *testing.T, s *site.Site) map[string]bool {

@@ -17,8 +17,8 @@ import (
 )
 
 const (
-	// Namespace is the servers' own, since whoever may submit a job beside theirs can read their tokens.
-	Namespace = "bivy-system"
+	// Namespace is the servers' own.
+	Namespace = server.SystemNamespace
 	// JobID also names the ACL policies.
 	JobID = "bivy-server"
 	// VariablePath is one that Nomad lets the job read without a policy.
@@ -118,7 +118,7 @@ func (p *Plan) findListeners() error {
 		host, digits, _ := net.SplitHostPort(address)
 		port, err := strconv.ParseUint(digits, 10, 16)
 		ip, _ := netip.ParseAddr(host)
-		if err != nil || host != "" && !ip.IsUnspecified() && !(public && ip.IsLoopback()) {
+		if err != nil || host != "" && !ip.IsUnspecified() && (!public || !ip.IsLoopback()) {
 			mistakes = append(mistakes, fmt.Errorf(`%s.address: %q will not do on every node; write ":PORT" for the node's address, or "0.0.0.0:PORT"`, block, address))
 		}
 		p.listeners = append(p.listeners, listener{block, host, int(port)})

@@ -28,8 +28,14 @@ namespace "*" {
   }
 }
 
-# No function runs beside the servers, or reads their variable.
-namespace "` + Namespace + `" { policy = "deny" }
+# No function runs beside the servers, or reads their variable. Without read-job
+# here too, Nomad would give no event stream for all namespaces.
+namespace "` + Namespace + `" {
+  capabilities = ["read-job"]
+  variables {
+    path "*" { capabilities = ["deny"] }
+  }
+}
 
 # Drains, and watches on nodes.
 node { policy = "read" }

@@ -73,8 +73,11 @@ func (c *Cluster) awaitServers(ctx context.Context) error {
 	if failure == nil || ctx.Err() != nil {
 		return failure
 	}
-	if now, _, err := c.rollout(ctx); err == nil && *now.Version > *job.Version && c.awaitVersion(ctx, now) == nil {
-		return fmt.Errorf("the upgrade failed, and Nomad has gone back to the servers from before: %w", failure)
+	if now, _, err := c.rollout(ctx); err == nil && *now.Version > *job.Version {
+		c.say("A new server failed; waiting for Nomad to go back")
+		if c.awaitVersion(ctx, now) == nil {
+			return fmt.Errorf("the upgrade failed, and Nomad has gone back to the servers from before: %w", failure)
+		}
 	}
 	return failure
 }

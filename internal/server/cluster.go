@@ -18,6 +18,9 @@ import (
 	"github.com/bivyfn/bivy/internal/discovery"
 )
 
+// SystemNamespace is the installed servers' own, since whoever may submit a job beside theirs can read their tokens.
+const SystemNamespace = "bivy-system"
+
 const (
 	syncPath    = "/sync"
 	syncAttempt = 3 * time.Second
@@ -87,6 +90,9 @@ func (c cluster) Routers(ctx context.Context) ([]string, error) {
 }
 
 func (c cluster) CheckNamespace(ctx context.Context, namespace string) error {
+	if namespace == SystemNamespace {
+		return api.Errorf(api.ErrorInvalidArgument, "the namespace %q is for Bivy's servers, and nothing else can run there", namespace)
+	}
 	if seen, ok := c.namespaces.Get(namespace); namespace == api.DefaultNamespace || ok && time.Since(seen) < namespaceTrust {
 		return nil
 	}
