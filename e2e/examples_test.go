@@ -29,7 +29,8 @@ func TestExamples(t *testing.T) {
 	entries, err := os.ReadDir(root)
 	require.NoError(t, err)
 	for _, entry := range entries {
-		if !entry.IsDir() {
+		// orders needs secrets and variables, and has a test of its own.
+		if !entry.IsDir() || entry.Name() == "orders" {
 			continue
 		}
 		t.Run(entry.Name(), func(t *testing.T) {
