@@ -48,6 +48,7 @@ tls {
 		"large.bivy.hcl":   spec("large", "stream-python", "large.py", "scaling { min = 1 }"),
 	})
 	require.NoError(t, os.CopyFS(dir, os.DirFS(filepath.Join("testdata", "streaming"))))
+	putSecrets(t, c, "default", "sockets", map[string]string{"word": "secret "})
 	c.MustRun(t, "apply", dir) // builds the Go package
 	way := streamWay{"plain", c.RouterAddr, "HTTP/1.1", cert.Client(t, false)}
 	pid := awaitAnswer(t, c, "/large")
