@@ -18,6 +18,9 @@ export const counted = (n, noun) => `${count(n)} ${noun}${n === 1 ? "" : "s"}`;
 /** @param {number} ms */
 export const duration = (ms) => (ms < 1000 ? `${decimal(ms)} ms` : `${decimal(ms / 1000)} s`);
 
+/** @param {string} text As the API writes a duration: 1h0m0s becomes 1h. */
+export const setting = (text) => text.replace(/(?<=[hm])(0m)?0s$/, "");
+
 /** @param {string} time */
 export const clock = (time) => timeOfDay.format(new Date(time));
 

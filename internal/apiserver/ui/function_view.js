@@ -1,6 +1,7 @@
 import { get } from "./api.js";
 import { newCallPanel } from "./call_panel.js";
 import { h, show } from "./dom.js";
+import { setting } from "./format.js";
 import { stateOf } from "./functions_view.js";
 import { newLogPanel } from "./log_panel.js";
 import { badge, card, facts, incomplete, inset, muted, notice, output, table, when } from "./parts.js";
@@ -19,8 +20,8 @@ function settings({ metadata: { namespace }, spec, status }) {
     ["Entrypoint", spec.entrypoint],
     ["Scaling", `${spec.scaling.min} to ${spec.scaling.max} instances`],
     ["Concurrency", spec.scaling.concurrency],
-    ["Timeout", spec.timeout],
-    ["Idle timeout", spec.scaling.idle_timeout],
+    ["Timeout", setting(spec.timeout)],
+    ["Idle timeout", setting(spec.scaling.idle_timeout)],
   ]);
 }
 
