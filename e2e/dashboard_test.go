@@ -171,6 +171,7 @@ func dashboardOpensFromAnotherSiteAndAsksForAToken(t *testing.T, tab *browser.Ta
 	tab.AwaitText("h1", "Functions")
 	browser.Do(tab, chromedp.Reload())
 	tab.Fill("namespace", "dash")
+	tab.Await(`document.querySelector("nav a").hash === "#/functions?namespace=dash"`)
 	tab.AwaitText("main", "58 functions")
 	require.Equal(t, "0,", tab.Eval("[localStorage.length, document.cookie]"))
 }
@@ -221,6 +222,7 @@ func dashboardShowsAndCallsAFunction(t *testing.T, tab *browser.Tab, c *harness.
 	tab.Eval(`document.querySelector(".chart").focus()`)
 	tab.Press(kb.ArrowLeft)
 	tab.AwaitText(".chart h2", "Rate at ")
+	require.Equal(t, "solid", tab.Eval("getComputedStyle(document.activeElement).outlineStyle"))
 
 	tab.AwaitText("[aria-label=Instances]", "ready")
 	id, found := strings.CutPrefix(tab.Eval(`document.querySelector("[aria-label=Instances] a").href`), c.NomadAddr+"/ui/allocations/")
