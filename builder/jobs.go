@@ -12,6 +12,7 @@ import (
 	nomad "github.com/hashicorp/nomad/api"
 
 	"github.com/bivyfn/bivy/api"
+	"github.com/bivyfn/bivy/internal/blocking"
 	"github.com/bivyfn/bivy/internal/nomadjob"
 	"github.com/bivyfn/bivy/internal/store"
 	"github.com/bivyfn/bivy/jobspecs"
@@ -48,7 +49,7 @@ func newJobs(config Config) *jobs {
 }
 
 func parentOf(env api.Key) nomadjob.Ref {
-	return nomadjob.Ref{Namespace: env.Namespace, ID: jobspecs.BuildJobID(env.Name)}
+	return nomadjob.Ref{Namespace: env.Namespace, ID: nomadjob.BuildJobID(env.Name)}
 }
 
 func (j *jobs) describe(env *api.Environment) (*nomad.Job, error) {
@@ -67,7 +68,7 @@ func (j *jobs) observe(events []store.Event) {
 		j.countUser(e.Old, -1)
 	}
 	if len(j.stale) > 0 {
-		nudge(j.wake)
+		blocking.Wake(j.wake)
 	}
 }
 
@@ -158,12 +159,12 @@ func (j *jobs) wanted(key api.Key) *nomad.Job {
 func (j *jobs) sweep(ctx context.Context) error {
 	j.writing.Lock()
 	defer j.writing.Unlock()
-	prefix := jobspecs.BuildJobID("")
+	prefix := nomadjob.BuildJobID("")
 	list, err := j.client.List(ctx, prefix)
 	for _, job := range list {
 		ref := nomadjob.Ref{Namespace: job.Namespace, ID: job.ID}
 		env := api.Key{Kind: api.KindEnvironment, Namespace: job.Namespace, Name: strings.TrimPrefix(job.ID, prefix)}
-		ours := job.Meta[jobspecs.MetaEnvironment] != ""
+		ours := job.Meta[nomadjob.MetaEnvironment] != ""
 		if ours && !j.dispatched[ref] && (job.ParentID != "" || j.wanted(env) == nil) {
 			err = errors.Join(err, j.client.Purge(ctx, ref))
 		}

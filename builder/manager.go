@@ -146,7 +146,7 @@ func (m *Manager) observe(events []store.Event) {
 	for _, pkg := range packages {
 		m.track(pkg)
 	}
-	nudge(m.wake)
+	blocking.Wake(m.wake)
 }
 
 func (m *Manager) index(key api.Key, old, pkg *api.Package) {
@@ -242,38 +242,14 @@ func (m *Manager) start(ctx context.Context, turns *sync.WaitGroup, b *build, co
 		defer m.mu.Unlock()
 		*count--
 		b.cancel, b.inputs = nil, ""
-		nudge(m.wake)
+		blocking.Wake(m.wake)
 	})
 	return true
 }
 
 func (m *Manager) catchUp(ctx context.Context) bool {
-	return m.persist(ctx, "reading the store", func() error {
+	return blocking.Retry(ctx, m.config.Logger, "reading the store", func(ctx context.Context) error {
 		_, err := m.config.Mirror.CatchUp(ctx)
 		return err
 	})
-}
-
-// persist tries until it succeeds, and reports false if ctx ended first.
-func (m *Manager) persist(ctx context.Context, what string, try func() error) bool {
-	retry := blocking.NewBackoff()
-	for first := true; ; first = false {
-		err := try()
-		if err == nil {
-			return true
-		}
-		if first && ctx.Err() == nil {
-			m.config.Logger.Warn(what+" failed; retrying", "error", err)
-		}
-		if !blocking.Sleep(ctx, retry.NextBackOff()) {
-			return false
-		}
-	}
-}
-
-func nudge(wake chan struct{}) {
-	select {
-	case wake <- struct{}{}:
-	default:
-	}
 }

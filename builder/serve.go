@@ -3,12 +3,9 @@ package builder
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
 	"encoding/json"
-	"errors"
 	"io"
 	"net/http"
-	"os"
 	"strconv"
 	"strings"
 
@@ -101,32 +98,9 @@ func (m *Manager) takeArtifact(a *attempt, _ http.ResponseWriter, r *http.Reques
 	defer cancel()
 	defer context.AfterFunc(a.ctx, cancel)()
 	sum := api.Checksum{Type: api.ChecksumSHA256, Sum: r.PathValue("sum")}
-	if err := m.receive(ctx, sum, r.Body); err != nil {
+	if err := archive.Receive(ctx, m.config.Archives, m.config.TempDir, sum, r.Body); err != nil {
 		return err
 	}
 	a.conclude(outcome{artifact: sum})
 	return nil
-}
-
-// receive stores an archive, unless it is damaged or a worker could not unpack it.
-func (m *Manager) receive(ctx context.Context, sum api.Checksum, content io.Reader) error {
-	file, err := os.CreateTemp(m.config.TempDir, "artifact-")
-	if err != nil {
-		return err
-	}
-	defer func() { _ = errors.Join(file.Close(), os.Remove(file.Name())) }()
-	hash := sha256.New()
-	size, err := io.Copy(io.MultiWriter(file, hash), io.LimitReader(content, api.MaxArchiveSize+1))
-	switch actual := api.SHA256(hash.Sum(nil)); {
-	case err != nil:
-		return api.Errorf(api.ErrorUnavailable, "receiving the archive: %v", err)
-	case size > api.MaxArchiveSize:
-		return api.Errorf(api.ErrorSizeLimitExceeded, "an archive may have at most %d MiB", api.MaxArchiveSize>>20)
-	case actual != sum:
-		return api.Errorf(api.ErrorChecksumFail, "the checksum given is %.80s, but the content has %s", sum, actual)
-	}
-	if err := archive.Check(ctx, file.Name()); err != nil {
-		return err
-	}
-	return m.config.Archives.Put(ctx, sum.Sum, io.NewSectionReader(file, 0, size))
 }

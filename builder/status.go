@@ -9,6 +9,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/bivyfn/bivy/api"
+	"github.com/bivyfn/bivy/internal/blocking"
 	"github.com/bivyfn/bivy/internal/store"
 )
 
@@ -41,7 +42,7 @@ func (t *turn) owns(pkg *api.Package) bool {
 
 // write edits the status. It reports false, having written nothing, if the turn is stale.
 func (t *turn) write(ctx context.Context, edit func(*api.PackageStatus)) (written bool) {
-	return t.persist(ctx, "saving a build's status", func() error {
+	return blocking.Retry(ctx, t.config.Logger, "saving a build's status", func(ctx context.Context) error {
 		written = false
 		_, err := t.config.Store.UpdateStatus(ctx, []api.Key{t.build.key}, func(_ *store.Tx, o api.Object) (bool, error) {
 			pkg, ok := o.(*api.Package)

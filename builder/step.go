@@ -13,8 +13,8 @@ import (
 	"time"
 
 	"github.com/bivyfn/bivy/api"
+	"github.com/bivyfn/bivy/internal/nomadjob"
 	"github.com/bivyfn/bivy/internal/runtimes"
-	"github.com/bivyfn/bivy/jobspecs"
 )
 
 const (
@@ -49,7 +49,7 @@ func (s step) supervise(ctx context.Context, env []string, output io.Writer) err
 	defer verdicts.Close()
 	defer verdictEnd.Close()
 	encoded, _ := json.Marshal(s) // strings always encode
-	cmd := exec.CommandContext(ctx, self, jobspecs.BuildCommand)
+	cmd := exec.CommandContext(ctx, self, nomadjob.BuildCommand)
 	cmd.Dir, cmd.Env = s.Source, append(env, stepVariable+"="+string(encoded))
 	cmd.Stdout, cmd.Stderr, cmd.ExtraFiles = output, output, []*os.File{verdictEnd}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}

@@ -17,6 +17,7 @@ import (
 
 	"github.com/bivyfn/bivy/api"
 	"github.com/bivyfn/bivy/internal/archive"
+	"github.com/bivyfn/bivy/internal/nomadjob"
 	"github.com/bivyfn/bivy/jobspecs"
 )
 
@@ -41,7 +42,7 @@ func RunTask(ctx context.Context) error {
 	t := &task{dir: filepath.Join(taskDir, "build")}
 	// Nomad keeps a dead allocation's files for a long time.
 	defer func() { _ = os.RemoveAll(t.dir) }()
-	payload, err := os.ReadFile(filepath.Join(taskDir, jobspecs.BuildPayloadFile))
+	payload, err := os.ReadFile(filepath.Join(taskDir, nomadjob.BuildPayloadFile))
 	if err == nil {
 		err = json.Unmarshal(payload, &t.manager)
 	}

@@ -7,13 +7,10 @@ import (
 	nomad "github.com/hashicorp/nomad/api"
 
 	"github.com/bivyfn/bivy/api"
+	"github.com/bivyfn/bivy/internal/nomadjob"
 )
 
 const (
-	// BuildCommand is the bivy command that a build job runs.
-	BuildCommand = "build-task"
-	// BuildPayloadFile is where a build finds its dispatch's payload, in the task's folder.
-	BuildPayloadFile = "build.json"
 	// BuildKeyVariable holds the cluster's public key. It is in the job, since whoever dispatches writes the payload.
 	BuildKeyVariable = "BIVY_PUBLIC_KEY"
 	// BuildTaskName names a build job's only group and task.
@@ -57,9 +54,6 @@ func (b BuildSettings) cacheVolume(env *api.Environment, driver string) string {
 	return b.CacheVolumes[env.Metadata.Namespace]
 }
 
-// BuildJobID is the ID of an environment's parameterized build job.
-func BuildJobID(environment string) string { return JobPrefix + "build-" + environment }
-
 // BuildRuntime returns the driver and image that an environment's builds run with. Only docker has an image.
 func BuildRuntime(s *api.EnvironmentSpec, p Platform) api.Runtime {
 	r := api.Runtime{Driver: driverOf(&s.Runtime, p), ForcePull: s.Runtime.ForcePull}
@@ -86,7 +80,7 @@ func BuildJob(env *api.Environment, p Platform, settings BuildSettings) (*nomad.
 	// Devices and volumes are for functions, whose allocations may hold them for good.
 	s.Resources = api.Resources{CPU: max(s.Resources.CPU, buildCPU), Memory: max(s.Resources.Memory, settings.Memory)}
 	s.Volumes = nil
-	task, err := bivyTask(BuildTaskName, BuildCommand, &s, p)
+	task, err := bivyTask(BuildTaskName, nomadjob.BuildCommand, &s, p)
 	if err == nil {
 		err = checkPlainText(&s)
 	}
@@ -94,14 +88,14 @@ func BuildJob(env *api.Environment, p Platform, settings BuildSettings) (*nomad.
 		return nil, api.Errorf(api.ErrorInvalidArgument, "%s: %v", api.KeyOf(env), err)
 	}
 	task.Env[BuildKeyVariable] = p.PublicKey
-	task.DispatchPayload = &nomad.DispatchPayloadConfig{File: BuildPayloadFile}
+	task.DispatchPayload = &nomad.DispatchPayloadConfig{File: nomadjob.BuildPayloadFile}
 	if volume := settings.cacheVolume(env, task.Driver); volume != "" {
 		s.Volumes = []api.Volume{{Name: "cache", Type: "host", Source: volume, Destination: cacheMount}}
 	} else if cache := settings.Cache(env, p); cache != "" && task.Driver == "docker" {
 		// Unlike a mount, this makes the folder if it is missing.
 		task.Config["volumes"] = []string{cache + ":" + cache}
 	}
-	job := dispatchedJob(BuildJobID(env.Metadata.Name), env, task)
+	job := dispatchedJob(nomadjob.BuildJobID(env.Metadata.Name), env, task)
 	job.ParameterizedJob.Payload = "required"
 	job.TaskGroups[0].EphemeralDisk.SizeMB = new(300)
 	place(job, &s, p)

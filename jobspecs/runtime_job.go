@@ -13,21 +13,8 @@ import (
 	nomad "github.com/hashicorp/nomad/api"
 
 	"github.com/bivyfn/bivy/api"
+	"github.com/bivyfn/bivy/internal/nomadjob"
 	"github.com/bivyfn/bivy/internal/workerapi"
-)
-
-const (
-	// JobPrefix starts the ID of every Nomad job that Bivy makes.
-	JobPrefix = "bivy-"
-	// PortLabel names the one port that a worker listens on.
-	PortLabel = "worker"
-	// TaskName names a runtime job's only group and task.
-	TaskName = "worker"
-	// MetaEnvironment is the job meta key that holds the environment's name.
-	MetaEnvironment = "bivy_environment"
-	// MetaDigest is the job meta key whose value changes exactly when
-	// allocations must be replaced. Dispatched jobs inherit it.
-	MetaDigest = "bivy_digest"
 )
 
 const (
@@ -65,9 +52,6 @@ type Platform struct {
 	ExecVolumes []api.Volume
 }
 
-// RuntimeJobID is the ID of an environment's parameterized job.
-func RuntimeJobID(environment string) string { return JobPrefix + "run-" + environment }
-
 // RuntimeJob makes the parameterized job of an environment whose defaults are
 // set. Each dispatch is one worker, which Nomad never restarts or replaces:
 // that is the scheduler's decision.
@@ -79,19 +63,19 @@ func RuntimeJob(env *api.Environment, p Platform) (*nomad.Job, error) {
 	if err != nil {
 		return nil, api.Errorf(api.ErrorInvalidArgument, "%s: %v", api.KeyOf(env), err)
 	}
-	job := dispatchedJob(RuntimeJobID(env.Metadata.Name), env, task)
+	job := dispatchedJob(nomadjob.RuntimeJobID(env.Metadata.Name), env, task)
 	job.TaskGroups[0].Networks = []*nomad.NetworkResource{workerNetwork(&env.Spec.Runtime)}
 	place(job, &env.Spec, p)
 
 	if p.TLS {
-		job.Meta[MetaTLS] = "true"
+		job.Meta[nomadjob.MetaTLS] = "true"
 	}
 	encoded, err := json.Marshal(job)
 	if err != nil {
 		return nil, fmt.Errorf("encoding the job of %s: %w", api.KeyOf(env), err)
 	}
 	digest := sha256.Sum256(encoded)
-	job.Meta[MetaDigest] = hex.EncodeToString(digest[:12])
+	job.Meta[nomadjob.MetaDigest] = hex.EncodeToString(digest[:12])
 	return job, nil
 }
 
@@ -103,7 +87,7 @@ func dispatchedJob(id string, env *api.Environment, task *nomad.Task) *nomad.Job
 		Namespace:        new(cmp.Or(env.Metadata.Namespace, api.DefaultNamespace)),
 		Type:             new(nomad.JobTypeBatch),
 		ParameterizedJob: &nomad.ParameterizedJobConfig{Payload: "forbidden"},
-		Meta:             map[string]string{MetaEnvironment: env.Metadata.Name},
+		Meta:             map[string]string{nomadjob.MetaEnvironment: env.Metadata.Name},
 		TaskGroups: []*nomad.TaskGroup{{
 			Name:             new(task.Name),
 			Count:            new(1),
@@ -116,7 +100,7 @@ func dispatchedJob(id string, env *api.Environment, task *nomad.Task) *nomad.Job
 }
 
 func workerNetwork(r *api.Runtime) *nomad.NetworkResource {
-	network := &nomad.NetworkResource{DynamicPorts: []nomad.Port{{Label: PortLabel}}}
+	network := &nomad.NetworkResource{DynamicPorts: []nomad.Port{{Label: nomadjob.WorkerPort}}}
 	if r.Port != 0 {
 		// Allocations share the node's network, so two on one node would collide.
 		network.ReservedPorts = []nomad.Port{{Label: "runtime", Value: r.Port}}
@@ -125,7 +109,7 @@ func workerNetwork(r *api.Runtime) *nomad.NetworkResource {
 }
 
 func workerTask(s *api.EnvironmentSpec, p Platform) (*nomad.Task, error) {
-	task, err := bivyTask(TaskName, "worker", s, p)
+	task, err := bivyTask(nomadjob.WorkerTask, "worker", s, p)
 	if err != nil {
 		return nil, err
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/bivyfn/bivy/api"
+	"github.com/bivyfn/bivy/internal/nomadjob"
 	"github.com/bivyfn/bivy/internal/workerapi"
 )
 
@@ -37,7 +38,7 @@ func TestRuntimeJobRunsOneWorkerWithoutIdentity(t *testing.T) {
 }
 
 func TestDigestChangesOnlyWhenAllocationsMustRoll(t *testing.T) {
-	digest := func(edit func(*api.EnvironmentSpec)) string { return pythonJob(t, edit).Meta[MetaDigest] }
+	digest := func(edit func(*api.EnvironmentSpec)) string { return pythonJob(t, edit).Meta[nomadjob.MetaDigest] }
 	base := digest(func(*api.EnvironmentSpec) {})
 	require.Equal(t, base, digest(func(s *api.EnvironmentSpec) { s.PoolSize, s.Builder.Command = new(9), "make" }))
 	require.NotEqual(t, base, digest(func(s *api.EnvironmentSpec) { s.Resources.Memory = 512 }))

@@ -9,7 +9,6 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/bivyfn/bivy/api"
-	"github.com/bivyfn/bivy/internal/accesslog"
 	"github.com/bivyfn/bivy/internal/discovery"
 	"github.com/bivyfn/bivy/internal/traffic"
 )
@@ -35,8 +34,7 @@ type fleet struct {
 	// gone names instances whose workers have disowned them. IDs are never used again.
 	gone *lru.Cache[string, struct{}]
 
-	traffic   *traffic.Recorder
-	accessLog *accesslog.Log // may be nil
+	traffic *traffic.Recorder
 
 	mu      sync.RWMutex // taken before any queue's
 	catalog map[versionKey][]discovery.Instance

@@ -13,9 +13,6 @@ import (
 // Traffic returns the counts of this router's calls. The caller runs the Recorder.
 func (r *Router) Traffic() *traffic.Recorder { return r.fleet.traffic }
 
-// LogAccess adds every call to a log. It must come before the first call.
-func (r *Router) LogAccess(to *accesslog.Log) { r.fleet.accessLog = to }
-
 func newRecorder(mirror *store.Mirror) *traffic.Recorder {
 	return traffic.NewRecorder(func(id traffic.Function) bool {
 		f := mirror.Function(id.Namespace, id.Name)
@@ -40,11 +37,11 @@ func (c *call) observe(duration time.Duration) {
 			c.recordFailure()
 		}
 	}
-	if fleet.accessLog != nil {
+	if fleet.AccessLog != nil {
 		e := accesslog.NewEntry(c.req, c.id, duration)
 		e.Namespace, e.Function, e.Version = id.Namespace, id.Function, id.Number
 		e.Status, e.Reason, e.Cold, e.Worker = c.status, c.reason(), c.cold, c.worker
-		fleet.accessLog.Add(e)
+		fleet.AccessLog.Add(e)
 	}
 	if log := fleet.Logger; log.IsTrace() || c.failed != nil && log.IsDebug() {
 		log.Debug("call", "namespace", id.Namespace, "function", id.Function, "version", id.Number,

@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/bivyfn/bivy/api"
+	"github.com/bivyfn/bivy/internal/accesslog"
 	"github.com/bivyfn/bivy/internal/asyncreply"
 	"github.com/bivyfn/bivy/internal/discovery"
 	"github.com/bivyfn/bivy/internal/signing"
@@ -44,6 +45,8 @@ type Config struct {
 	Invocations Invocations
 	// Keys is needed only by routes with a bearer key, which let nobody in without it.
 	Keys Keys
+	// AccessLog, if set, gets every call. The caller runs it.
+	AccessLog *accesslog.Log
 }
 
 // Router serves routes and direct calls. Any number may run at once.

@@ -10,7 +10,6 @@ import (
 
 	"github.com/bivyfn/bivy/internal/blocking"
 	"github.com/bivyfn/bivy/internal/nomadjob"
-	"github.com/bivyfn/bivy/jobspecs"
 )
 
 const (
@@ -19,7 +18,7 @@ const (
 	sweepInterval = 30 * time.Second
 )
 
-var jobPrefix = jobspecs.RuntimeJobID("")
+var jobPrefix = nomadjob.RuntimeJobID("")
 
 // adopt learns what is running, and only then lets the scheduler act. It reports false if ctx ended first.
 func (s *Scheduler) adopt(ctx context.Context) bool {
@@ -120,7 +119,7 @@ func (s *Scheduler) adoptJob(ref nomadjob.Ref, job *nomad.JobListStub, now time.
 	p := s.pool(environmentKey(job.Namespace, name))
 	if !dispatched {
 		if !s.acting && !job.Stop {
-			p.registered = job.Meta[jobspecs.MetaDigest]
+			p.registered = job.Meta[nomadjob.MetaDigest]
 		}
 		p.inNomad = true
 		return

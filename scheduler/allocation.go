@@ -11,7 +11,6 @@ import (
 
 	"github.com/bivyfn/bivy/internal/nomadjob"
 	"github.com/bivyfn/bivy/internal/workerapi"
-	"github.com/bivyfn/bivy/jobspecs"
 )
 
 // allocation is one dispatched job and its one Nomad allocation. If that ends,
@@ -77,8 +76,8 @@ func (a *allocation) room() int {
 // track starts following a dispatched job.
 func (s *Scheduler) track(p *pool, job nomadjob.Ref, meta map[string]string, now time.Time) *allocation {
 	a := &allocation{
-		job: job, pool: p, digest: meta[jobspecs.MetaDigest], custom: meta[metaCustom] == "true", trackedAt: now,
-		tls: meta[jobspecs.MetaTLS] == "true", placed: make(chan struct{}), instances: map[string]*instance{},
+		job: job, pool: p, digest: meta[nomadjob.MetaDigest], custom: meta[metaCustom] == "true", trackedAt: now,
+		tls: meta[nomadjob.MetaTLS] == "true", placed: make(chan struct{}), instances: map[string]*instance{},
 	}
 	a.ctx, a.cancel = context.WithCancel(s.ctx)
 	s.allocations[job] = a
@@ -112,7 +111,7 @@ func (s *Scheduler) syncAllocation(a *allocation, now time.Time) {
 	if a.worker.AllocationID == "" {
 		stub := stubs[max(0, slices.IndexFunc(stubs, func(stub *nomad.AllocationListStub) bool { return !nomadjob.Ended(stub) }))]
 		a.worker = workerapi.Client{
-			Address: nomadjob.Address(stub, jobspecs.PortLabel), AllocationID: stub.ID,
+			Address: nomadjob.Address(stub, nomadjob.WorkerPort), AllocationID: stub.ID,
 			Term: s.term.Number, Signer: s.config.Signer,
 		}
 		if a.tls {

@@ -7,9 +7,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/bivyfn/bivy/internal/nomadjob"
 	"github.com/bivyfn/bivy/internal/signing"
 	"github.com/bivyfn/bivy/internal/workerapi"
-	"github.com/bivyfn/bivy/jobspecs"
 )
 
 // errStranger is for an adopted worker that its own leader did not get to endorse.
@@ -32,7 +32,7 @@ func (s *Scheduler) endorse(ctx context.Context, a *allocation) error {
 	if adopted {
 		return errStranger
 	}
-	line, err := s.jobs.FirstLine(ctx, a.job, a.worker.AllocationID, jobspecs.TaskName)
+	line, err := s.jobs.FirstLine(ctx, a.job, a.worker.AllocationID, nomadjob.WorkerTask)
 	if err != nil {
 		return fmt.Errorf("reading its TLS key from its output in Nomad: %w", err)
 	}

@@ -63,7 +63,7 @@ func (s *Scheduler) pool(key api.Key) *pool {
 }
 
 func (p *pool) ref() nomadjob.Ref {
-	return nomadjob.Ref{Namespace: p.key.Namespace, ID: jobspecs.RuntimeJobID(p.key.Name)}
+	return nomadjob.Ref{Namespace: p.key.Namespace, ID: nomadjob.RuntimeJobID(p.key.Name)}
 }
 
 func (p *pool) exclusive() bool { return p.env.Spec.FunctionsPerAllocation == 1 }
@@ -119,7 +119,7 @@ func (s *Scheduler) syncEnvironment(p *pool, now time.Time) {
 	var err error
 	if env != nil {
 		if p.job, err = jobspecs.RuntimeJob(env, s.config.Platform); err == nil {
-			p.digest = p.job.Meta[jobspecs.MetaDigest]
+			p.digest = p.job.Meta[nomadjob.MetaDigest]
 			p.job.Meta[metaCustom] = strconv.FormatBool(env.Spec.Language == "")
 		}
 	}

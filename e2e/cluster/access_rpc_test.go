@@ -15,7 +15,7 @@ import (
 
 	"github.com/bivyfn/bivy/api"
 	"github.com/bivyfn/bivy/e2e/internal/harness"
-	"github.com/bivyfn/bivy/jobspecs"
+	"github.com/bivyfn/bivy/internal/nomadjob"
 )
 
 // rpcStatus skips verification, as the RPC listener's certificate is from no CA.
@@ -49,7 +49,7 @@ func TestReadingABuildsJobGivesNoPowerOverTheBuild(t *testing.T) {
 	reader := n.NomadAs(t, n.token(t, n.shop, `policy = "read"`, ""))
 	var ticket map[string]string
 	harness.Eventually(t, "a read-only token sees the dispatch's payload", func() error {
-		jobs, _, err := reader.Jobs().List(&nomad.QueryOptions{Namespace: n.shop, Prefix: jobspecs.BuildJobID("python") + "/"})
+		jobs, _, err := reader.Jobs().List(&nomad.QueryOptions{Namespace: n.shop, Prefix: nomadjob.BuildJobID("python") + "/"})
 		if len(jobs) == 0 {
 			return errors.Join(errors.New("there is no dispatch"), err)
 		}

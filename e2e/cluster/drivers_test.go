@@ -27,8 +27,8 @@ import (
 	"github.com/bivyfn/bivy/e2e/internal/harness"
 	"github.com/bivyfn/bivy/internal/archive/s3test"
 	"github.com/bivyfn/bivy/internal/install"
+	"github.com/bivyfn/bivy/internal/nomadjob"
 	"github.com/bivyfn/bivy/internal/runtimes"
-	"github.com/bivyfn/bivy/jobspecs"
 )
 
 const (
@@ -292,7 +292,7 @@ func (d *drivers) workerAddress(t *testing.T, environment string) string {
 	allocations, _, err := d.Site.Nomad.Nodes().Allocations(d.nodeOf(environment).ID, nil)
 	require.NoError(t, err)
 	for _, a := range allocations {
-		if strings.HasPrefix(a.JobID, jobspecs.RuntimeJobID(environment)+"/") && !a.ClientTerminalStatus() && !a.ServerTerminalStatus() {
+		if strings.HasPrefix(a.JobID, nomadjob.RuntimeJobID(environment)+"/") && !a.ClientTerminalStatus() && !a.ServerTerminalStatus() {
 			port := a.AllocatedResources.Shared.Ports[0]
 			return net.JoinHostPort(port.HostIP, strconv.Itoa(port.Value))
 		}

@@ -15,15 +15,15 @@ import (
 
 	"github.com/bivyfn/bivy/builder"
 	"github.com/bivyfn/bivy/internal/confine"
+	"github.com/bivyfn/bivy/internal/nomadjob"
 	"github.com/bivyfn/bivy/internal/server"
-	"github.com/bivyfn/bivy/jobspecs"
 )
 
 var buildTaskCommand = command{
-	name:     jobspecs.BuildCommand,
+	name:     nomadjob.BuildCommand,
 	synopsis: "Build a package inside an allocation",
 	details:  "The jobs that Bivy registers run this. It is of no use outside them.",
-	example:  "bivy " + jobspecs.BuildCommand,
+	example:  "bivy " + nomadjob.BuildCommand,
 	offline:  true,
 	hidden:   true,
 	setup: func(*flagSet) runFunc {

@@ -9,13 +9,14 @@ import (
 
 	nomad "github.com/hashicorp/nomad/api"
 	"golang.org/x/sync/errgroup"
+
+	"github.com/bivyfn/bivy/internal/nomadjob"
 )
 
 const (
 	nomadServer = "nomad-server"
 	nomadClient = "nomad-client"
 
-	jobPrefix = "bivy-"
 	// stopGrace is how long tasks get to end by themselves.
 	stopGrace = 5 * time.Second
 )
@@ -101,7 +102,7 @@ func purgeNodes(ctx context.Context, client *nomad.Client) error {
 
 // purgeJobs removes Bivy's jobs from every namespace. The scheduler makes them again from Consul.
 func purgeJobs(ctx context.Context, client *nomad.Client) error {
-	jobs, _, err := client.Jobs().List((&nomad.QueryOptions{Namespace: "*", Prefix: jobPrefix}).WithContext(ctx))
+	jobs, _, err := client.Jobs().List((&nomad.QueryOptions{Namespace: "*", Prefix: nomadjob.Prefix}).WithContext(ctx))
 	if err != nil {
 		return err
 	}

@@ -12,7 +12,6 @@ import (
 
 	"github.com/bivyfn/bivy/internal/blocking"
 	"github.com/bivyfn/bivy/internal/nomadjob"
-	"github.com/bivyfn/bivy/jobspecs"
 )
 
 // stopDeadline outlasts the time that a server or a worker gets to finish its calls.
@@ -37,7 +36,7 @@ func (c *Cluster) Uninstall(ctx context.Context) error {
 	if servers > 0 {
 		c.say("Stopped the servers")
 	}
-	others, err := c.stopJobs(ctx, func(j *nomad.JobListStub) bool { return j.Meta[jobspecs.MetaEnvironment] != "" })
+	others, err := c.stopJobs(ctx, func(j *nomad.JobListStub) bool { return j.Meta[nomadjob.MetaEnvironment] != "" })
 	if err != nil {
 		return err
 	}
@@ -59,7 +58,7 @@ func (c *Cluster) stopJobs(ctx context.Context, chosen func(*nomad.JobListStub) 
 	ctx, cancel := context.WithTimeout(ctx, stopDeadline)
 	defer cancel()
 	client := nomadjob.Client{Nomad: c.nomad}
-	jobs, err := client.List(ctx, jobspecs.JobPrefix)
+	jobs, err := client.List(ctx, nomadjob.Prefix)
 	if err != nil {
 		return 0, err
 	}

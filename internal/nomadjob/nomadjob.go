@@ -1,4 +1,4 @@
-// Package nomadjob dispatches and purges Nomad jobs, and says in words why one did not run.
+// Package nomadjob names, dispatches and purges Nomad jobs, and says in words why one did not run.
 package nomadjob
 
 import (

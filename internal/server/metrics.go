@@ -1,7 +1,6 @@
 package server
 
 import (
-	"fmt"
 	"net/http"
 
 	"github.com/hashicorp/go-hclog"
@@ -9,20 +8,13 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
-	"github.com/bivyfn/bivy/internal/accesslog"
 	"github.com/bivyfn/bivy/internal/version"
 )
 
 const maxScrapesAtOnce = 4
 
-// AccessLogConfig is the access_log block.
-type AccessLogConfig struct {
-	// Path is a file or "stdout". Without it there is no log.
-	Path string `hcl:"path,optional"`
-}
-
 // startMonitoring comes after the roles are made, and before the first call.
-func (s *server) startMonitoring(l *layer) error {
+func (s *server) startMonitoring(l *layer) {
 	s.metrics.MustRegister(
 		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
 		prometheus.NewGaugeFunc(prometheus.GaugeOpts{
@@ -32,21 +24,6 @@ func (s *server) startMonitoring(l *layer) error {
 	)
 	s.metrics.MustRegister(s.invocations.Collectors()...)
 	l.run(s.router.Traffic().Run)
-
-	if s.config.AccessLog.Path == "" {
-		return nil
-	}
-	out, err := accesslog.Open(s.config.AccessLog.Path)
-	if err != nil {
-		return fmt.Errorf("access_log.path: %w", err)
-	}
-	log := accesslog.New(out, s.log)
-	s.router.LogAccess(log)
-	s.metrics.MustRegister(prometheus.NewCounterFunc(prometheus.CounterOpts{
-		Name: "bivy_access_log_dropped_total", Help: "Lines lost to a slow or failing output.",
-	}, func() float64 { return float64(log.Dropped()) }))
-	l.run(log.Run)
-	return nil
 }
 
 // expose publishes a leader's metrics until withdraw is called.

@@ -197,13 +197,18 @@ func (s *server) startRoles(l, duties *layer) error {
 		return err
 	}
 	s.openInvocations(l)
+	accessLog, err := s.openAccessLog(l)
+	if err != nil {
+		return err
+	}
 	// The API calls functions through a router of its own, public or not.
 	s.router = router.New(router.Config{
 		ID: s.id, Mirror: s.mirror, Catalog: s.catalog, Signer: s.signer, Scheduler: s.scheduler, Logger: s.log.Named(roleRouter),
-		Invocations: s.invocations, Keys: bearerKeys{s.secrets},
+		Invocations: s.invocations, Keys: bearerKeys{s.secrets}, AccessLog: accessLog,
 	})
 	l.run(s.router.Run)
-	return s.startMonitoring(l)
+	s.startMonitoring(l)
+	return nil
 }
 
 func (s *server) platform() (jobspecs.Platform, error) {

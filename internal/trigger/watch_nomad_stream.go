@@ -14,11 +14,11 @@ import (
 	nomad "github.com/hashicorp/nomad/api"
 
 	"github.com/bivyfn/bivy/api"
+	"github.com/bivyfn/bivy/internal/nomadjob"
 )
 
 const (
 	nodeTopic = "Node"
-	ownJobs   = "bivy-"
 	// streamSilence is three of Nomad's heartbeats.
 	streamSilence = 90 * time.Second
 	nomadPatience = 30 * time.Second
@@ -95,7 +95,7 @@ func (e streamEvent) convert() (nomadEvent, bool) {
 	if e.Topic == "Job" {
 		job, _ = object["ID"].(string)
 	}
-	if !ok || strings.HasPrefix(job, ownJobs) {
+	if !ok || strings.HasPrefix(job, nomadjob.Prefix) {
 		return nomadEvent{}, false
 	}
 	change := watchModified

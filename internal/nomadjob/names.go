@@ -1,0 +1,31 @@
+package nomadjob
+
+// The names in the jobs that package jobspecs makes, by which the rest of Bivy finds them again.
+const (
+	// Prefix starts the ID of every Nomad job that Bivy makes.
+	Prefix = "bivy-"
+	// WorkerTask names a runtime job's only group and task.
+	WorkerTask = "worker"
+	// WorkerPort labels the one port that a worker listens on.
+	WorkerPort = "worker"
+	// BuildCommand is the bivy command that a build job runs.
+	BuildCommand = "build-task"
+	// BuildPayloadFile is where a build finds its dispatch's payload, in the task's folder.
+	BuildPayloadFile = "build.json"
+)
+
+// The keys of a job's meta. Dispatched jobs inherit them.
+const (
+	// MetaEnvironment holds the environment's name.
+	MetaEnvironment = "bivy_environment"
+	// MetaDigest changes exactly when allocations must be replaced.
+	MetaDigest = "bivy_digest"
+	// MetaTLS is "true" if the workers speak only TLS.
+	MetaTLS = "bivy_tls"
+)
+
+// RuntimeJobID is the ID of an environment's parameterized runtime job.
+func RuntimeJobID(environment string) string { return Prefix + "run-" + environment }
+
+// BuildJobID is the ID of an environment's parameterized build job.
+func BuildJobID(environment string) string { return Prefix + "build-" + environment }
