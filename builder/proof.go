@@ -18,7 +18,6 @@ import (
 	"github.com/bivyfn/bivy/internal/jsonhttp"
 	"github.com/bivyfn/bivy/internal/nomadjob"
 	"github.com/bivyfn/bivy/internal/signing"
-	"github.com/bivyfn/bivy/jobspecs"
 )
 
 // A Nomad token with read-job can read a dispatch's payload, and one with dispatch-job can write its own.
@@ -105,7 +104,7 @@ func (p *proof) learn(ctx context.Context, jobs *jobs) error {
 	if allocation == nil {
 		return errors.Join(errors.New("it has no allocation"), err)
 	}
-	line, err := jobs.client.FirstLine(ctx, p.job, allocation.ID, jobspecs.BuildTaskName)
+	line, err := jobs.client.FirstLine(ctx, p.job, allocation.ID, nomadjob.BuildTask)
 	if err != nil {
 		return err
 	}

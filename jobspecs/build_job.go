@@ -13,9 +13,6 @@ import (
 const (
 	// BuildKeyVariable holds the cluster's public key. It is in the job, since whoever dispatches writes the payload.
 	BuildKeyVariable = "BIVY_PUBLIC_KEY"
-	// BuildTaskName names a build job's only group and task.
-	BuildTaskName = "build"
-
 	// buildCPU is the least MHz that a build reserves.
 	buildCPU = 500
 	// goBuildImage has the compiler, which the runtime's image does not need.
@@ -80,7 +77,7 @@ func BuildJob(env *api.Environment, p Platform, settings BuildSettings) (*nomad.
 	// Devices and volumes are for functions, whose allocations may hold them for good.
 	s.Resources = api.Resources{CPU: max(s.Resources.CPU, buildCPU), Memory: max(s.Resources.Memory, settings.Memory)}
 	s.Volumes = nil
-	task, err := bivyTask(BuildTaskName, nomadjob.BuildCommand, &s, p)
+	task, err := bivyTask(nomadjob.BuildTask, nomadjob.BuildCommand, &s, p)
 	if err == nil {
 		err = checkPlainText(&s)
 	}

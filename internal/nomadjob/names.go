@@ -8,6 +8,8 @@ const (
 	WorkerTask = "worker"
 	// WorkerPort labels the one port that a worker listens on.
 	WorkerPort = "worker"
+	// BuildTask names a build job's only group and task.
+	BuildTask = "build"
 	// BuildCommand is the bivy command that a build job runs.
 	BuildCommand = "build-task"
 	// BuildPayloadFile is where a build finds its dispatch's payload, in the task's folder.
