@@ -18,7 +18,6 @@ import (
 	"github.com/bivyfn/bivy/api"
 	"github.com/bivyfn/bivy/internal/archive"
 	"github.com/bivyfn/bivy/internal/nomadjob"
-	"github.com/bivyfn/bivy/jobspecs"
 )
 
 // task is one build, inside its allocation.
@@ -49,7 +48,7 @@ func RunTask(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("reading the dispatch's payload: %w", err)
 	}
-	if err := t.manager.redeem(os.Getenv(jobspecs.BuildKeyVariable), os.Stdout); err != nil {
+	if err := t.manager.redeem(os.Getenv(nomadjob.BuildKeyVariable), os.Stdout); err != nil {
 		return err
 	}
 	if err := t.run(ctx); ctx.Err() == nil {

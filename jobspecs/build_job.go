@@ -11,8 +11,6 @@ import (
 )
 
 const (
-	// BuildKeyVariable holds the cluster's public key. It is in the job, since whoever dispatches writes the payload.
-	BuildKeyVariable = "BIVY_PUBLIC_KEY"
 	// buildCPU is the least MHz that a build reserves.
 	buildCPU = 500
 	// goBuildImage has the compiler, which the runtime's image does not need.
@@ -84,7 +82,7 @@ func BuildJob(env *api.Environment, p Platform, settings BuildSettings) (*nomad.
 	if err != nil {
 		return nil, api.Errorf(api.ErrorInvalidArgument, "%s: %v", api.KeyOf(env), err)
 	}
-	task.Env[BuildKeyVariable] = p.PublicKey
+	task.Env[nomadjob.BuildKeyVariable] = p.PublicKey
 	task.DispatchPayload = &nomad.DispatchPayloadConfig{File: nomadjob.BuildPayloadFile}
 	if volume := settings.cacheVolume(env, task.Driver); volume != "" {
 		s.Volumes = []api.Volume{{Name: "cache", Type: "host", Source: volume, Destination: cacheMount}}

@@ -14,6 +14,8 @@ const (
 	BuildCommand = "build-task"
 	// BuildPayloadFile is where a build finds its dispatch's payload, in the task's folder.
 	BuildPayloadFile = "build.json"
+	// BuildKeyVariable holds the cluster's public key. It is in the job, since whoever dispatches writes the payload.
+	BuildKeyVariable = "BIVY_PUBLIC_KEY"
 )
 
 // The keys of a job's meta. Dispatched jobs inherit them.
