@@ -258,7 +258,10 @@ func (d *drivers) deploy(t *testing.T, namespace string, files map[string]string
 func (d *drivers) answer(t *testing.T, target string) string {
 	t.Helper()
 	got := d.Get(t, "/drivers/"+target)
-	assert.Equal(t, http.StatusOK, got.Status, "%s: %s", target, got.Body)
+	if got.Status != http.StatusOK {
+		function, _, _ := strings.Cut(target, "?")
+		require.FailNow(t, "no answer", "%s: %d %s\n%s", function, got.Status, got.Body, d.in(t, driversNamespace, "status", function).Stdout)
+	}
 	return got.Body
 }
 
