@@ -2,7 +2,7 @@ version: "2"
 
 run:
   allow-parallel-runners: true
-  build-tags: [bench, cluster]
+  build-tags: [bench, cluster, release]
 
 linters:
   default: standard

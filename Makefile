@@ -9,7 +9,7 @@ WITH_TOOLS = PATH="$(TOOLS)/bin:$$PATH"
 .PHONY: build dist dev tools test-tools cluster-tools bench-tools lint-tools test test-packages test-e2e test-old-nomad test-cluster test-release bench lint clean
 
 build:
-	CGO_ENABLED=0 go build -o bin/bivy ./cmd/bivy
+	CGO_ENABLED=0 go build -trimpath -o bin/bivy ./cmd/bivy
 
 # Takes VERSION, PLATFORMS (such as "linux/amd64 darwin/arm64") and DIST, the folder to write to.
 dist:
@@ -41,8 +41,10 @@ test-packages: test-tools
 	$(WITH_TOOLS) go test -race -p 2 -timeout 20m $$(go list -e ./... | grep -Ev '/e2e(/|$$)')
 
 # Go's test cache cannot see that these depend on the binary that they build.
+# Tests with a cluster of their own mostly wait, so they run in pairs.
 test-e2e: test-tools
-	$(WITH_TOOLS) go test -race -p 1 -count=1 -timeout 30m ./e2e/...
+	@tools/install.sh browser
+	$(WITH_TOOLS) go test -race -p 1 -parallel 2 -count=1 -timeout 30m ./e2e/...
 
 # The basics again, on the last Nomad under the MPL that conda-forge has.
 OLD_NOMAD = 1.6.3
@@ -58,7 +60,7 @@ RUN ?= .
 test-cluster: cluster-tools
 	$(WITH_TOOLS) go test -tags cluster -v -count=1 -timeout 30m -run '$(value RUN)' ./e2e/cluster
 
-# A release archive and a build of the last commit, each run by an ordinary user.
+# A release archive and a build from a git URL, each run by an ordinary user.
 test-release: tools
 	$(WITH_TOOLS) go test -tags release -v -count=1 -timeout 20m -run '^TestRelease$$' ./e2e
 

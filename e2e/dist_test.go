@@ -86,11 +86,15 @@ func unpackRelease(t *testing.T, version, platform, into string) (bivy string) {
 	return bivy
 }
 
-// installFromClone builds the checkout's last commit, and deletes the clone.
+// installFromClone commits the checkout's files to a repository of its own, builds a clone of that, and deletes both.
 func installFromClone(t *testing.T, into string) (bivy string) {
-	dir := harness.Project(t, files{"gitconfig": "[safe]\ndirectory = *\n"})
+	dir := harness.Project(t, files{"gitconfig": "[safe]\ndirectory = *\n[user]\nname = test\nemail = test@example.com\n"})
 	env := []string{"GIT_CONFIG_GLOBAL=" + filepath.Join(dir, "gitconfig"), "GIT_CONFIG_NOSYSTEM=1", "GOBIN=" + into, "CGO_ENABLED=0"}
-	source := url.URL{Scheme: "file", Path: harness.Root(t)}
+	source := url.URL{Scheme: "file", Path: filepath.Join(dir, "origin.git")}
+	runProgram(t, dir, env, "git", "init", "--quiet", "--bare", source.Path)
+	for _, args := range [][]string{{"add", "--all"}, {"commit", "--quiet", "--message=test"}} {
+		runProgram(t, harness.Root(t), env, "git", append([]string{"--git-dir=" + source.Path, "--work-tree=."}, args...)...)
+	}
 	runProgram(t, dir, env, "git", "clone", "--quiet", "--depth=1", source.String(), "bivy")
 	// -trimpath shares what `make dist` has compiled. Stamping is Go's default, unless this machine's settings differ.
 	runProgram(t, filepath.Join(dir, "bivy"), env, "go", "install", "-trimpath", "-buildvcs=true", "./cmd/bivy")

@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
 # Fills $TOOLS/bin (default .tools/bin). What is already there is kept.
 #   install.sh          Nomad, Consul, and a python3 that has Flask
-#   install.sh test     SeaweedFS, the S3 server that tests use, and Chromium
+#   install.sh test     SeaweedFS, the S3 server that tests use
+#   install.sh browser  Chromium, from the system's packages
 #   install.sh cluster  a Docker engine and iproute2, for the cluster tests
 #   install.sh nomad V  version V of Nomad, in $TOOLS/nomad-V
 #   install.sh lint     the linters
@@ -242,8 +243,8 @@ test)
     from_conda weed seaweedfs=4.18 || from_path weed ||
       fail "could not get SeaweedFS: install micromamba, or put weed on the PATH, and run this again"
   fi
-  install_chromium
   ;;
+browser) install_chromium ;;
 cluster)
   install_ip
   install_docker
@@ -256,5 +257,5 @@ bench)
   install_program traefik traefik=3
   install_gunicorn
   ;;
-*) fail "usage: $0 [test|cluster|nomad VERSION|lint|bench]" ;;
+*) fail "usage: $0 [test|browser|cluster|nomad VERSION|lint|bench]" ;;
 esac

@@ -71,7 +71,7 @@ var build = sync.OnceValues(func() (binaries, error) {
 		return binaries{}, errors.New("TestMain must call harness.Main")
 	}
 	plain := filepath.Join(scratch, "plain", "bivy")
-	if err := goBuild(plain, "CGO_ENABLED=0"); err != nil || os.Getenv("BIVY_E2E_RACE") == "0" {
+	if err := goBuild(plain, "CGO_ENABLED=0", "-trimpath"); err != nil || os.Getenv("BIVY_E2E_RACE") == "0" {
 		return binaries{bivy: plain, worker: plain}, err
 	}
 	racing := filepath.Join(scratch, "race", "bivy")

@@ -46,6 +46,8 @@ def survey(request):
         os.path.join(folder, name)
         for top in ("/local", "/secrets", "/alloc", "/tmp", "/private")
         for folder, _, names in os.walk(top)
+        # The tools' read-only volumes lie under /tmp if the checkout does.
+        if not os.statvfs(folder).f_flag & os.ST_RDONLY
         for name in names
     ]
     files = [file for file in files if os.path.isfile(file) and os.path.getsize(file) < 1 << 20]
