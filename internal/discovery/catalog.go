@@ -43,7 +43,7 @@ func (c *Catalog) instances(ctx context.Context, waitIndex uint64) ([]Instance, 
 	}
 	instances := make([]Instance, 0, len(entries))
 	for _, entry := range entries {
-		if entry.Node == instancesNode {
+		if entry.Node == InstancesNode {
 			instances = append(instances, instanceOf(entry))
 		}
 	}

@@ -10,7 +10,13 @@ const (
 	APIService      = "bivy-api"
 	// ServerService lists every server process, at the address that other servers call.
 	ServerService = "bivy-server"
+	// WorkflowsService is the operator's workflow engine, if there is one.
+	WorkflowsService = "workflows-apiserver"
 )
+
+// InstancesNode is a catalog node with no agent. So no agent's anti-entropy
+// undoes its entries, and a leader on any machine can edit them.
+const InstancesNode = "bivy-instances"
 
 // Instance is a loaded function version that routers may call.
 type Instance struct {

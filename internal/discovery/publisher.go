@@ -16,9 +16,6 @@ import (
 )
 
 const (
-	// instancesNode is a catalog node with no agent. So no agent's anti-entropy
-	// undoes its entries, and a leader on any machine can edit them.
-	instancesNode = "bivy-instances"
 	servicePrefix = FunctionService + "-"
 
 	// publishDelay gathers a burst into one write, and keeps it from competing with the cold call.
@@ -137,7 +134,7 @@ func (p *Publisher) publish(ctx context.Context) error {
 	clear(p.dirty)
 	ops := make(consul.TxnOps, len(ids))
 	for n, id := range ids {
-		op := &consul.ServiceTxnOp{Verb: consul.ServiceDelete, Node: instancesNode, Service: consul.AgentService{ID: servicePrefix + id, Service: FunctionService}}
+		op := &consul.ServiceTxnOp{Verb: consul.ServiceDelete, Node: InstancesNode, Service: consul.AgentService{ID: servicePrefix + id, Service: FunctionService}}
 		if instance, ok := p.wanted[id]; ok {
 			op.Verb, op.Service = consul.ServiceSet, serviceOf(instance)
 		}
@@ -168,7 +165,7 @@ func (p *Publisher) audit(ctx context.Context) error {
 		return nil
 	}
 	// Consul requires an address of the node, though each service has its own.
-	node := &consul.CatalogRegistration{Node: instancesNode, Address: "127.0.0.1", NodeMeta: map[string]string{"external-node": "true"}}
+	node := &consul.CatalogRegistration{Node: InstancesNode, Address: "127.0.0.1", NodeMeta: map[string]string{"external-node": "true"}}
 	if _, err := p.catalog.consul.Catalog().Register(node, (&consul.WriteOptions{}).WithContext(ctx)); err != nil {
 		return err
 	}

@@ -9,6 +9,7 @@ import (
 	nomad "github.com/hashicorp/nomad/api"
 
 	"github.com/bivyfn/bivy/api"
+	"github.com/bivyfn/bivy/internal/discovery"
 	"github.com/bivyfn/bivy/internal/server"
 )
 
@@ -101,19 +102,19 @@ func (d *doctor) checkConsulToken(ctx context.Context) Finding {
 	}
 	var t trial
 	t.tryWrite(ctx, client, "write on the keys "+keyPrefix, &consul.TxnOp{KV: &consul.KVTxnOp{Verb: consul.KVSet, Key: keyPrefix + probeName}})
-	t.tryWrite(ctx, client, "write on the node "+instancesNode, &consul.TxnOp{Node: &consul.NodeTxnOp{
-		Verb: consul.NodeSet, Node: consul.Node{Node: instancesNode, Address: "127.0.0.1"},
+	t.tryWrite(ctx, client, "write on the node "+discovery.InstancesNode, &consul.TxnOp{Node: &consul.NodeTxnOp{
+		Verb: consul.NodeSet, Node: consul.Node{Node: discovery.InstancesNode, Address: "127.0.0.1"},
 	}})
 	for _, name := range ownServices {
 		t.tryWrite(ctx, client, "write on the service "+name, &consul.TxnOp{Service: &consul.ServiceTxnOp{
-			Verb: consul.ServiceSet, Node: instancesNode, Service: consul.AgentService{ID: probeName, Service: name},
+			Verb: consul.ServiceSet, Node: discovery.InstancesNode, Service: consul.AgentService{ID: probeName, Service: name},
 		}})
 	}
 	session, _, err := client.Session().CreateNoChecks(&consul.SessionEntry{Name: probeName, TTL: "10s"}, consulWrite(ctx))
 	if t.try("write on sessions", err); err == nil {
 		_, _ = client.Session().Destroy(session, consulWrite(ctx)) // it expires anyway
 	}
-	if nodes, _, _ := client.Catalog().Nodes(consulQuery(ctx)); len(nodes) == 0 || len(nodes) == 1 && nodes[0].Node == instancesNode {
+	if nodes, _, _ := client.Catalog().Nodes(consulQuery(ctx)); len(nodes) == 0 || len(nodes) == 1 && nodes[0].Node == discovery.InstancesNode {
 		t.lacks = append(t.lacks, "read on nodes")
 	}
 	for _, prefix := range d.config.Watches.AllowPrefixes {

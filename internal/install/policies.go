@@ -9,11 +9,7 @@ import (
 	"github.com/bivyfn/bivy/internal/server"
 )
 
-const (
-	keyPrefix        = "bivy/"
-	instancesNode    = "bivy-instances"
-	workflowsService = "workflows-apiserver"
-)
+const keyPrefix = "bivy/"
 
 var ownServices = []string{discovery.APIService, discovery.FunctionService, discovery.RouterService, discovery.ServerService}
 
@@ -65,10 +61,10 @@ func ConsulPolicy(c *server.Config) string {
 	rule("Objects and locks.", "write", "key_prefix", keyPrefix)
 	rule("A lock's session belongs to whichever node the server is on.", "write", "session_prefix", "")
 	rule("Servers and instances.", "write", "service", ownServices...)
-	rule("", "write", "node", instancesNode)
+	rule("", "write", "node", discovery.InstancesNode)
 	rule("Consul hides a service whose node the token cannot read.", "read", "node_prefix", "")
 	if c.Workflows.URL == "" {
-		rule("The workflow engine.", "read", "service", workflowsService)
+		rule("The workflow engine.", "read", "service", discovery.WorkflowsService)
 	}
 	// The longest prefix decides, so a rule within Bivy's own keys would take writing away.
 	rule("watches.allow_prefixes", "read", "key_prefix", slices.DeleteFunc(slices.Clone(c.Watches.AllowPrefixes), func(prefix string) bool {

@@ -11,6 +11,7 @@ import (
 	nomad "github.com/hashicorp/nomad/api"
 
 	"github.com/bivyfn/bivy/internal/blocking"
+	"github.com/bivyfn/bivy/internal/discovery"
 	"github.com/bivyfn/bivy/internal/nomadjob"
 )
 
@@ -42,7 +43,7 @@ func (c *Cluster) Uninstall(ctx context.Context) error {
 	}
 	c.say("Stopped %d runtime and build jobs", others)
 	// Servers withdraw their own services, and their agents do so for any that were killed.
-	_, err = c.consul.Catalog().Deregister(&consul.CatalogDeregistration{Node: instancesNode}, consulWrite(ctx))
+	_, err = c.consul.Catalog().Deregister(&consul.CatalogDeregistration{Node: discovery.InstancesNode}, consulWrite(ctx))
 	failures := []error{doing("removing the instances from Consul's catalog", err), c.removeNamespace(ctx)}
 	if nomadACLs {
 		failures = append(failures, doing("removing the Nomad token and policy", c.removeNomadToken(ctx)))

@@ -11,7 +11,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -68,31 +67,9 @@ func (files pythonPackage) write(t testing.TB) string {
 	return dir
 }
 
-type pythonLog struct {
-	mu   sync.Mutex
-	text bytes.Buffer
-}
-
-func (l *pythonLog) Write(b []byte) (int, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.text.Write(b)
-}
-
-func (l *pythonLog) String() string {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.text.String()
-}
-
-func (l *pythonLog) await(t *testing.T, text string) {
-	t.Helper()
-	require.Eventually(t, func() bool { return strings.Contains(l.String(), text) }, pythonWait, pythonTick, "no %q in the log", text)
-}
-
 type pythonFunction struct {
 	Process
-	stdout, stderr pythonLog
+	stdout, stderr childLog
 }
 
 func pythonTryStart(ctx context.Context, host Host, path, entrypoint string, env map[string]string) (*pythonFunction, error) {

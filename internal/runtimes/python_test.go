@@ -102,7 +102,7 @@ func TestPythonCancelledLoadEndsTheProcess(t *testing.T) {
 	path := pythonPackage{"function": "import os\nprint(os.getpid())\nwhile True: pass"}.write(t)
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
-	var stdout pythonLog
+	var stdout childLog
 	failure := make(chan error, 1)
 	go func() {
 		_, err := host.Start(ctx, Function{Request: FunctionLoadRequest{FilePath: path}, Stdout: &stdout})

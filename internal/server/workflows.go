@@ -8,9 +8,8 @@ import (
 
 	"github.com/bivyfn/bivy/api"
 	"github.com/bivyfn/bivy/internal/apiserver"
+	"github.com/bivyfn/bivy/internal/discovery"
 )
-
-const workflowsService = "workflows-apiserver"
 
 // WorkflowsConfig is the workflows block.
 type WorkflowsConfig struct {
@@ -37,13 +36,13 @@ func (e workflowEngine) Locate(ctx context.Context) (*url.URL, error) {
 	if configured := e.config.Workflows.URL; configured != "" {
 		return url.Parse(configured)
 	}
-	healthy, err := e.catalog.Peers(ctx, workflowsService)
+	healthy, err := e.catalog.Peers(ctx, discovery.WorkflowsService)
 	if err != nil {
-		return nil, api.Errorf(api.ErrorUnavailable, "asking Consul for the service %s: %v", workflowsService, err)
+		return nil, api.Errorf(api.ErrorUnavailable, "asking Consul for the service %s: %v", discovery.WorkflowsService, err)
 	}
 	if len(healthy) == 0 {
 		return nil, api.Errorf(api.ErrorUnavailable,
-			"there is no workflow engine: set workflows.url in the server's configuration, or run a healthy Consul service named %s", workflowsService)
+			"there is no workflow engine: set workflows.url in the server's configuration, or run a healthy Consul service named %s", discovery.WorkflowsService)
 	}
 	return &url.URL{Scheme: "http", Host: healthy[rand.IntN(len(healthy))].Address}, nil
 }
