@@ -111,8 +111,9 @@ func editSecrets(spec *api.FunctionSpec, set map[string]string, unset []string) 
 
 func parseSize(text string) (int64, error) {
 	size, err := humanize.ParseBytes(text)
-	if err != nil || size == 0 || size > math.MaxInt64 {
-		return 0, errors.New("must be a size above zero, such as 32MiB")
+	// ParseBytes drops commas, which would read "1,5MB" as 15 MB.
+	if err != nil || size == 0 || size > math.MaxInt64 || strings.Contains(text, ",") {
+		return 0, errors.New("must be a size above zero with no comma, such as 32MiB or 1.5MB")
 	}
 	return int64(size), nil
 }
