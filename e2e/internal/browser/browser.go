@@ -37,7 +37,7 @@ func findChromium(t testing.TB) string {
 			return path
 		}
 	}
-	t.Fatal("no Chromium is on the PATH: run `make test-tools`, or set BIVY_E2E_CHROMIUM")
+	t.Fatal("no Chromium is on the PATH: run `tools/install.sh browser`, or set BIVY_E2E_CHROMIUM")
 	return ""
 }
 
