@@ -37,10 +37,12 @@ func TestAFunctionWakesUpdatesAndSleeps(t *testing.T) {
 			harness.WriteFiles(t, dir, files{l.file: l.broken})
 			requireRefusal(t, c.Run(t, "apply", dir), l.complaint)
 			requireAnswer(t, c, "/"+name, "one")
+			require.Contains(t, fmt.Sprint(activityOf(t, c, name).LastError), l.complaint)
 
 			harness.WriteFiles(t, dir, files{l.file: l.code("two"), "a.bivy.hcl": spec(name, l.name, l.file, `scaling { idle_timeout = "1s" }`)})
 			c.MustRun(t, "apply", dir)
 			requireAnswer(t, c, "/"+name, "two")
+			require.NotContains(t, fmt.Sprint(activityOf(t, c, name).LastError), l.complaint, "the broken version has been replaced")
 
 			harness.Eventually(t, "it scales to zero", func() error {
 				report, err := c.API(t).FunctionReport(t.Context(), name)

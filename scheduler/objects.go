@@ -22,7 +22,9 @@ type function struct {
 	// unwritable is why the store refuses the status for good.
 	unwritable error
 	lastError  *api.Failure
-	changed    signal
+	// errorVersion is the version that lastError is about, or 0.
+	errorVersion int
+	changed      signal
 }
 
 func (f *function) versionID(number int) workerapi.Version {

@@ -108,7 +108,7 @@ func (s *Scheduler) releaseEnded(key api.Key, written pendingRelease, err error)
 		maps.DeleteFunc(f.outcomes, func(number int, result outcome) bool { return written.outcomes[number] == result })
 		s.tryCandidate(f, time.Now())
 	case api.HasCode(err, api.ErrorSizeLimitExceeded):
-		f.unwritable = err
+		f.unwritable, f.errorVersion = err, 0
 		f.lastError = &api.Failure{Time: time.Now(), Message: "recording its versions: " + api.AsError(err).Message}
 	default:
 		s.unreleased[key] = struct{}{}

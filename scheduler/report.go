@@ -62,7 +62,10 @@ func (s *Scheduler) Activity(ctx context.Context, function api.Key) (api.Functio
 	if f == nil {
 		return activity, nil // it may be so new that the mirror has yet to see it
 	}
-	activity.LastError = f.lastError
+	// The error of a version that has been replaced would look like a present fault.
+	if n := f.errorVersion; n == 0 || n == f.target || s.routed(f, n) {
+		activity.LastError = f.lastError
+	}
 	for _, def := range f.Status.Versions {
 		v := s.versions[f.versionID(def.Number)]
 		if v == nil {

@@ -209,7 +209,7 @@ func (v *version) retireOutdated() {
 // noteError makes a failure its function's latest.
 func (s *Scheduler) noteError(v *version, message string, now time.Time) {
 	if f := s.owner(v.id); f != nil {
-		f.lastError = &api.Failure{Time: now, Message: shorten(message)}
+		f.lastError, f.errorVersion = &api.Failure{Time: now, Message: shorten(message)}, v.id.Number
 		f.changed.fire()
 	}
 }
