@@ -5,6 +5,8 @@ export RAPID_SEED ?= 1
 export RAPID_NOFAILFILE = true
 # Set in each recipe, because make looks a command up in the PATH that it started with.
 WITH_TOOLS = PATH="$(TOOLS)/bin:$$PATH"
+# `make lint` runs vet, and a second run would analyse every dependency again.
+GO_TEST = go test -vet=off
 
 .PHONY: build dist dev tools test-tools cluster-tools bench-tools lint-tools test test-packages test-e2e test-old-nomad test-cluster test-release bench lint clean
 
@@ -38,13 +40,13 @@ lint-tools:
 test: test-packages test-e2e test-old-nomad
 
 test-packages: test-tools
-	$(WITH_TOOLS) go test -race -p 2 -timeout 20m $$(go list -e ./... | grep -Ev '/e2e(/|$$)')
+	$(WITH_TOOLS) $(GO_TEST) -race -p 2 -timeout 20m $$(go list -e ./... | grep -Ev '/e2e(/|$$)')
 
 # Go's test cache cannot see that these depend on the binary that they build.
 # Tests with a cluster of their own mostly wait, so they run in pairs.
 test-e2e: test-tools
 	@tools/install.sh browser
-	$(WITH_TOOLS) go test -race -p 1 -parallel 2 -count=1 -timeout 30m ./e2e/...
+	$(WITH_TOOLS) $(GO_TEST) -race -p 1 -parallel 2 -count=1 -timeout 30m ./e2e/...
 
 # The basics again, on the last Nomad under the MPL that conda-forge has.
 OLD_NOMAD = 1.6.3
@@ -53,21 +55,21 @@ BASIC_TESTS = TestNomadIsTheVersionAskedFor TestAFunctionWakesUpdatesAndSleeps T
 test-old-nomad: tools
 	@tools/install.sh nomad $(OLD_NOMAD)
 	PATH="$(TOOLS)/nomad-$(OLD_NOMAD):$(TOOLS)/bin:$$PATH" BIVY_E2E_NOMAD=$(OLD_NOMAD) BIVY_E2E_RACE=0 \
-		go test -v -count=1 -timeout 10m -run "^($$(echo $(BASIC_TESTS) | tr ' ' '|'))$$" ./e2e
+		$(GO_TEST) -v -count=1 -timeout 10m -run "^($$(echo $(BASIC_TESTS) | tr ' ' '|'))$$" ./e2e
 
 # Needs root on Linux. RUN is a regular expression that picks tests by name.
 RUN ?= .
 test-cluster: cluster-tools
-	$(WITH_TOOLS) go test -tags cluster -v -count=1 -timeout 30m -run '$(value RUN)' ./e2e/cluster
+	$(WITH_TOOLS) $(GO_TEST) -tags cluster -v -count=1 -timeout 30m -run '$(value RUN)' ./e2e/cluster
 
 # A release archive and a build from a git URL, each run by an ordinary user.
 test-release: tools
-	$(WITH_TOOLS) go test -tags release -v -count=1 -timeout 20m -run '^TestRelease$$' ./e2e
+	$(WITH_TOOLS) $(GO_TEST) -tags release -v -count=1 -timeout 20m -run '^TestRelease$$' ./e2e
 
 # BENCH is a regular expression that picks benchmarks by name.
 BENCH ?= .
 bench: bench-tools
-	$(WITH_TOOLS) go test -tags bench -v -count=1 -timeout 60m -run '$(value BENCH)' ./e2e/bench
+	$(WITH_TOOLS) $(GO_TEST) -tags bench -v -count=1 -timeout 60m -run '$(value BENCH)' ./e2e/bench
 
 lint: lint-tools
 	$(WITH_TOOLS) tools/lint.sh
