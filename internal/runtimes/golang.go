@@ -38,8 +38,15 @@ func (h golangHost) Start(ctx context.Context, f Function) (Process, error) {
 	}
 	p := &golangProcess{child: process, channel: channel}
 	// A process that init started may hold the channel open after the function has gone.
+	answered := make(chan struct{})
+	defer close(answered)
 	go func() {
 		<-p.Done()
+		// A program that refuses to load exits at once, and its reason may still be unread.
+		select {
+		case <-answered:
+		case <-time.After(5 * time.Second):
+		}
 		channel.close()
 	}()
 	f.Env = nil // The process has it already.

@@ -19,7 +19,7 @@ type pythonProcess struct {
 	channel *channel
 	// outputs are our ends of its stdout and stderr.
 	outputs []*os.File
-	// copying is read-locked by each goroutine that copies an output.
+	// copying is read-locked by each goroutine that copies an output, and while a load awaits its answer.
 	copying sync.RWMutex
 
 	forked      chan error
@@ -82,7 +82,10 @@ func (p *pythonProcess) load(ctx context.Context, f Function) error {
 			pythonCopyOutput(w, p.outputs[i])
 		}()
 	}
+	// A child that cannot load exits at once, and its reason must be read before the channel is closed.
+	p.copying.RLock()
 	err := p.channel.load(ctx, f)
+	p.copying.RUnlock()
 	if err == nil {
 		return nil
 	}
@@ -126,6 +129,7 @@ func (p *pythonProcess) supervise() {
 	for _, output := range p.outputs {
 		_ = output.SetReadDeadline(time.Now().Add(pythonGrace))
 	}
+	_ = p.channel.conn.SetReadDeadline(time.Now().Add(pythonGrace))
 	p.copying.Lock()
 	p.closeFiles()
 	p.copying.Unlock()
