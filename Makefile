@@ -7,8 +7,10 @@ export RAPID_NOFAILFILE = true
 WITH_TOOLS = PATH="$(TOOLS)/bin:$$PATH"
 # `make lint` runs vet, and a second run would analyse every dependency again.
 GO_TEST = go test -vet=off
+# What needs no race detector is compiled as the binary is, so that one compilation serves all.
+AS_BUILT = CGO_ENABLED=0 GOFLAGS="$$(go env GOFLAGS) -trimpath"
 
-.PHONY: build dist dev tools test-tools cluster-tools bench-tools lint-tools test test-packages test-e2e test-old-nomad test-cluster test-release bench lint clean
+.PHONY: build dist dev tools test-tools cluster-tools bench-tools lint-tools test-cache test test-packages test-e2e test-old-nomad test-cluster test-release bench lint clean
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/bivy ./cmd/bivy
@@ -35,6 +37,11 @@ bench-tools: test-tools
 lint-tools:
 	@tools/install.sh lint
 
+# Compiles what the suites share, so that two that run at once do not both do it. A larger heap speeds the compiler up.
+test-cache:
+	GOGC=400 go list -race -export -deps -test ./... >/dev/null
+	GOGC=400 $(AS_BUILT) go list -export -deps -test ./... >/dev/null
+
 # Tests start real agents, so only a few run at a time, and the suites in turn.
 .NOTPARALLEL:
 test: test-packages test-e2e test-old-nomad
@@ -55,16 +62,16 @@ BASIC_TESTS = TestNomadIsTheVersionAskedFor TestAFunctionWakesUpdatesAndSleeps T
 test-old-nomad: tools
 	@tools/install.sh nomad $(OLD_NOMAD)
 	PATH="$(TOOLS)/nomad-$(OLD_NOMAD):$(TOOLS)/bin:$$PATH" BIVY_E2E_NOMAD=$(OLD_NOMAD) BIVY_E2E_RACE=0 \
-		$(GO_TEST) -v -count=1 -timeout 10m -run "^($$(echo $(BASIC_TESTS) | tr ' ' '|'))$$" ./e2e
+		$(AS_BUILT) $(GO_TEST) -v -count=1 -timeout 10m -run "^($$(echo $(BASIC_TESTS) | tr ' ' '|'))$$" ./e2e
 
 # Needs root on Linux. RUN is a regular expression that picks tests by name.
 RUN ?= .
 test-cluster: cluster-tools
-	$(WITH_TOOLS) $(GO_TEST) -tags cluster -v -count=1 -timeout 30m -run '$(value RUN)' ./e2e/cluster
+	$(WITH_TOOLS) $(AS_BUILT) $(GO_TEST) -tags cluster -v -count=1 -timeout 30m -run '$(value RUN)' ./e2e/cluster
 
 # A release archive and a build from a git URL, each run by an ordinary user.
 test-release: tools
-	$(WITH_TOOLS) $(GO_TEST) -tags release -v -count=1 -timeout 20m -run '^TestRelease$$' ./e2e
+	$(WITH_TOOLS) $(AS_BUILT) $(GO_TEST) -tags release -v -count=1 -timeout 20m -run '^TestRelease$$' ./e2e
 
 # BENCH is a regular expression that picks benchmarks by name.
 BENCH ?= .
@@ -72,7 +79,7 @@ bench: bench-tools
 	$(WITH_TOOLS) $(GO_TEST) -tags bench -v -count=1 -timeout 60m -run '$(value BENCH)' ./e2e/bench
 
 lint: lint-tools
-	$(WITH_TOOLS) tools/lint.sh
+	$(WITH_TOOLS) $(AS_BUILT) GOGC=400 tools/lint.sh
 
 clean:
 	rm -rf bin dist
