@@ -100,13 +100,6 @@ func (s *Site) StartConsul(t testing.TB) {
 	}
 }
 
-// RestartConsul is StopConsul and then StartConsul.
-func (s *Site) RestartConsul(t testing.TB) {
-	t.Helper()
-	s.StopConsul(t)
-	s.StartConsul(t)
-}
-
 // consulCommand writes an agent's config, and returns its command line.
 func (s *Site) consulCommand(name, ip, listen, role, more string) ([]string, error) {
 	cert, err := s.issue(role + ".dc1.consul")

@@ -115,13 +115,6 @@ func (s *Site) StartNomadServer(t testing.TB) {
 	}
 }
 
-// RestartNomadServer is StopNomadServer and then StartNomadServer.
-func (s *Site) RestartNomadServer(t testing.TB) {
-	t.Helper()
-	s.StopNomadServer(t)
-	s.StartNomadServer(t)
-}
-
 // nomadCommand writes an agent's config, and returns its command line.
 func (s *Site) nomadCommand(name, ip, listen, role, more string) ([]string, error) {
 	cert, err := s.issue(role + ".global.nomad")
