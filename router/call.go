@@ -12,8 +12,8 @@ import (
 	"github.com/julienschmidt/httprouter"
 
 	"github.com/bivyfn/bivy/api"
+	"github.com/bivyfn/bivy/internal/observe/traffic"
 	"github.com/bivyfn/bivy/internal/stall"
-	"github.com/bivyfn/bivy/internal/traffic"
 )
 
 const (

@@ -5,9 +5,9 @@ import (
 	"time"
 
 	"github.com/bivyfn/bivy/api"
-	"github.com/bivyfn/bivy/internal/accesslog"
+	"github.com/bivyfn/bivy/internal/observe/accesslog"
+	"github.com/bivyfn/bivy/internal/observe/traffic"
 	"github.com/bivyfn/bivy/internal/store"
-	"github.com/bivyfn/bivy/internal/traffic"
 )
 
 // Traffic returns the counts of this router's calls. The caller runs the Recorder.

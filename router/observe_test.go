@@ -7,7 +7,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/bivyfn/bivy/internal/traffic"
+	"github.com/bivyfn/bivy/internal/observe/traffic"
 )
 
 func finishedWarmCall() *call {

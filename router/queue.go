@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/bivyfn/bivy/internal/traffic"
+	"github.com/bivyfn/bivy/internal/observe/traffic"
 )
 
 // queue gives one version's slots to calls, first in, first out. It has

@@ -17,9 +17,9 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/bivyfn/bivy/api"
-	"github.com/bivyfn/bivy/internal/accesslog"
 	"github.com/bivyfn/bivy/internal/asyncreply"
 	"github.com/bivyfn/bivy/internal/discovery"
+	"github.com/bivyfn/bivy/internal/observe/accesslog"
 	"github.com/bivyfn/bivy/internal/signing"
 	"github.com/bivyfn/bivy/internal/store"
 	"github.com/bivyfn/bivy/router/internal/front"

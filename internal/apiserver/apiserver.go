@@ -19,10 +19,10 @@ import (
 	"github.com/bivyfn/bivy/internal/archive"
 	"github.com/bivyfn/bivy/internal/health"
 	"github.com/bivyfn/bivy/internal/jsonhttp"
-	"github.com/bivyfn/bivy/internal/logbook"
+	"github.com/bivyfn/bivy/internal/observe/logbook"
+	"github.com/bivyfn/bivy/internal/observe/traffic"
 	"github.com/bivyfn/bivy/internal/overlap"
 	"github.com/bivyfn/bivy/internal/store"
-	"github.com/bivyfn/bivy/internal/traffic"
 )
 
 // Scheduler is the leading scheduler, wherever it runs.

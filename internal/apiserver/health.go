@@ -7,7 +7,7 @@ import (
 
 	"github.com/bivyfn/bivy/api"
 	"github.com/bivyfn/bivy/internal/health"
-	"github.com/bivyfn/bivy/internal/traffic"
+	"github.com/bivyfn/bivy/internal/observe/traffic"
 )
 
 // listHealth assesses every function that the filter lets through, so as to count those that need attention.

@@ -1,7 +1,7 @@
 package apiserver
 
 import (
-	"github.com/bivyfn/bivy/internal/traffic"
+	"github.com/bivyfn/bivy/internal/observe/traffic"
 )
 
 func (s *server) metrics(r *request) (any, error) {

@@ -8,7 +8,7 @@ import (
 
 	"github.com/bivyfn/bivy/api"
 	"github.com/bivyfn/bivy/internal/health"
-	"github.com/bivyfn/bivy/internal/traffic"
+	"github.com/bivyfn/bivy/internal/observe/traffic"
 )
 
 func (s *server) functionReport(r *request) (any, error) {

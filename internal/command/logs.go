@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/bivyfn/bivy/api"
-	"github.com/bivyfn/bivy/internal/logbook"
+	"github.com/bivyfn/bivy/internal/observe/logbook"
 )
 
 var logsCommand = command{

@@ -9,7 +9,7 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/bivyfn/bivy/internal/redact"
+	"github.com/bivyfn/bivy/internal/observe/redact"
 )
 
 const (

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/bivyfn/bivy/internal/redact"
+	"github.com/bivyfn/bivy/internal/observe/redact"
 )
 
 // customTail is how much of a stream is kept to explain a failure.

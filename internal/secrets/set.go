@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/bivyfn/bivy/api"
-	"github.com/bivyfn/bivy/internal/redact"
+	"github.com/bivyfn/bivy/internal/observe/redact"
 )
 
 // maxSetSize keeps a set well within what an operating system passes to a program.

@@ -5,7 +5,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/bivyfn/bivy/internal/accesslog"
+	"github.com/bivyfn/bivy/internal/observe/accesslog"
 )
 
 // AccessLogConfig is the access_log block.

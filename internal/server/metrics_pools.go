@@ -7,7 +7,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/bivyfn/bivy/api"
-	"github.com/bivyfn/bivy/internal/traffic"
+	"github.com/bivyfn/bivy/internal/observe/traffic"
 )
 
 const maxLabelledPools = 200

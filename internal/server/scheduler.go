@@ -8,7 +8,7 @@ import (
 	"github.com/bivyfn/bivy/api"
 	"github.com/bivyfn/bivy/internal/discovery"
 	"github.com/bivyfn/bivy/internal/health"
-	"github.com/bivyfn/bivy/internal/logbook"
+	"github.com/bivyfn/bivy/internal/observe/logbook"
 	"github.com/bivyfn/bivy/internal/store"
 	"github.com/bivyfn/bivy/jobspecs"
 	"github.com/bivyfn/bivy/scheduler"

@@ -10,7 +10,7 @@ import (
 
 	"github.com/bivyfn/bivy/api"
 	"github.com/bivyfn/bivy/internal/blocking"
-	"github.com/bivyfn/bivy/internal/logbook"
+	"github.com/bivyfn/bivy/internal/observe/logbook"
 )
 
 const (

@@ -8,8 +8,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/bivyfn/bivy/api"
-	"github.com/bivyfn/bivy/internal/logbook"
-	"github.com/bivyfn/bivy/internal/redact"
+	"github.com/bivyfn/bivy/internal/observe/logbook"
+	"github.com/bivyfn/bivy/internal/observe/redact"
 	"github.com/bivyfn/bivy/internal/workerapi"
 )
 

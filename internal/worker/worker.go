@@ -11,7 +11,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/bivyfn/bivy/api"
-	"github.com/bivyfn/bivy/internal/logbook"
+	"github.com/bivyfn/bivy/internal/observe/logbook"
 	"github.com/bivyfn/bivy/internal/runtimes"
 	"github.com/bivyfn/bivy/internal/signing"
 	"github.com/bivyfn/bivy/internal/workerapi"

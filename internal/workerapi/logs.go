@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/bivyfn/bivy/api"
-	"github.com/bivyfn/bivy/internal/logbook"
+	"github.com/bivyfn/bivy/internal/observe/logbook"
 )
 
 // LogsPath is a control endpoint. It answers GET ?after=POSITION&wait=DURATION with a logbook.Page.
