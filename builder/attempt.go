@@ -10,7 +10,7 @@ import (
 
 	"github.com/bivyfn/bivy/api"
 	"github.com/bivyfn/bivy/internal/nomadjob"
-	"github.com/bivyfn/bivy/internal/store"
+	"github.com/bivyfn/bivy/internal/release"
 )
 
 const (
@@ -73,7 +73,7 @@ func (t *turn) run(ctx context.Context) {
 		return
 	}
 	a := &attempt{ctx: ctx, outcome: make(chan outcome, 1), proof: proof{dispatched: make(chan struct{})}, order: order{
-		Source: t.pkg.Spec.Source.Checksum, Command: commandOf(t.pkg, t.env), Language: t.env.Spec.Language,
+		Source: t.pkg.Spec.Source.Checksum, Command: release.BuildCommand(t.pkg, t.env), Language: t.env.Spec.Language,
 		Timeout: time.Duration(t.env.Spec.Builder.Timeout), Cache: t.config.Settings.Cache(t.env, t.config.Platform),
 		Env: t.config.envOf(t.pkg.Metadata.Namespace),
 	}}
@@ -155,7 +155,7 @@ func (t *turn) follow(ctx context.Context, a *attempt, job nomadjob.Ref) {
 		before = before.noting(fmt.Sprintf("the build was interrupted; starting again (attempt %d of %d)", attempts+1, maxAttempts))
 	}
 	if t.started = t.write(ctx, func(s *api.PackageStatus) {
-		s.Build, s.Toolchain = api.BuildRunning, store.Toolchain(t.pkg, t.env)
+		s.Build, s.Toolchain = api.BuildRunning, release.Toolchain(t.pkg, t.env)
 		s.BuildAttempts++
 		setLog(s, before)
 	}); !t.started {

@@ -17,6 +17,7 @@ import (
 	"github.com/bivyfn/bivy/api"
 	"github.com/bivyfn/bivy/internal/archive"
 	"github.com/bivyfn/bivy/internal/blocking"
+	"github.com/bivyfn/bivy/internal/release"
 	"github.com/bivyfn/bivy/internal/signing"
 	"github.com/bivyfn/bivy/internal/store"
 	"github.com/bivyfn/bivy/jobspecs"
@@ -169,7 +170,8 @@ func (m *Manager) index(key api.Key, old, pkg *api.Package) {
 
 func (m *Manager) track(pkg *api.Package) {
 	key := api.KeyOf(pkg)
-	again := outdated(pkg, m.environment(pkg), m.config.Platform)
+	env := m.environment(pkg)
+	again := release.BuildOutdated(pkg, env, hostOf(env, m.config.Platform))
 	wanted := needsBuild(pkg) || again
 	if b := m.builds[key]; b != nil && wanted && b.id == pkg.Status.BuildID {
 		if again && b.inputs != "" {
@@ -211,10 +213,11 @@ func (m *Manager) startTurns(ctx context.Context, turns *sync.WaitGroup) {
 		if env == nil {
 			continue
 		}
-		t := &turn{Manager: m, began: time.Now(), build: b, pkg: pkg, env: env, digest: inputsOf(pkg, env, m.config.Platform)}
+		host := hostOf(env, m.config.Platform)
+		t := &turn{Manager: m, began: time.Now(), build: b, pkg: pkg, env: env, digest: release.BuildInputs(pkg, env, host)}
 		mayShare := !pkg.Status.ForceBuild && !b.mustRun && env.Spec.Builder != nil
 		switch {
-		case outdated(pkg, env, m.config.Platform):
+		case release.BuildOutdated(pkg, env, host):
 			m.start(ctx, turns, b, &m.chores, maxChores, t.askAgain)
 		case !needsBuild(pkg), mayShare && inFlight[t.digest]:
 		case mayShare && len(m.built[t.digest]) > 0:

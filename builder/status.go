@@ -10,6 +10,7 @@ import (
 
 	"github.com/bivyfn/bivy/api"
 	"github.com/bivyfn/bivy/internal/blocking"
+	"github.com/bivyfn/bivy/internal/release"
 	"github.com/bivyfn/bivy/internal/store"
 )
 
@@ -62,7 +63,7 @@ func (t *turn) succeed(ctx context.Context, log excerpt, artifact api.Checksum) 
 	written := t.write(ctx, func(s *api.PackageStatus) {
 		setLog(s, log)
 		s.Build, s.BuildError, s.BuildInputs, s.ForceBuild, s.Artifact = api.BuildSucceeded, "", t.digest, false, artifact
-		s.Toolchain = store.Toolchain(t.pkg, t.env)
+		s.Toolchain = release.Toolchain(t.pkg, t.env)
 	})
 	if written {
 		t.count("succeeded")
@@ -76,7 +77,7 @@ func (t *turn) fail(ctx context.Context, log excerpt, cause string) {
 	}
 	written := t.write(ctx, func(s *api.PackageStatus) {
 		setLog(s, log)
-		s.Build, s.BuildError, s.BuildInputs = api.BuildFailed, cause, store.BuildConditions(t.env)
+		s.Build, s.BuildError, s.BuildInputs = api.BuildFailed, cause, release.BuildConditions(t.env)
 	})
 	if written {
 		t.count("failed")

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/bivyfn/bivy/api"
-	"github.com/bivyfn/bivy/internal/store"
+	"github.com/bivyfn/bivy/internal/release"
 )
 
 const (
@@ -61,7 +61,7 @@ func (s *Scheduler) Await(ctx context.Context, function api.Key, revision uint64
 
 func (s *Scheduler) advanceRelease(f *function, load *awaited, now time.Time) (done bool, err error) {
 	switch {
-	case f.pkg != nil && f.Spec.RolledBackTo == 0 && store.BuildOutdated(f.pkg, s.config.Mirror.Environment(f.Metadata.Namespace, f.pkg.Spec.Environment)):
+	case f.pkg != nil && f.Spec.RolledBackTo == 0 && release.BuildOutdated(f.pkg, s.config.Mirror.Environment(f.Metadata.Namespace, f.pkg.Spec.Environment), nil):
 		return false, nil
 	case f.pkg != nil && f.pkg.Status.Build == api.BuildFailed && f.Spec.RolledBackTo == 0:
 		return false, api.Errorf(api.ErrorBuildFailed, "%s: %s", api.KeyOf(f.pkg), f.pkg.Status.BuildError)

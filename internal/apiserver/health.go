@@ -8,6 +8,7 @@ import (
 	"github.com/bivyfn/bivy/api"
 	"github.com/bivyfn/bivy/internal/health"
 	"github.com/bivyfn/bivy/internal/observe/traffic"
+	"github.com/bivyfn/bivy/internal/release"
 )
 
 // listHealth assesses every function that the filter lets through, so as to count those that need attention.
@@ -55,7 +56,7 @@ func environmentOf(facts health.Facts) string {
 	if live := facts.Function.Status.Version(0); live != nil {
 		return live.Environment
 	}
-	return facts.Pending().Environment
+	return release.Pending(facts.Function, facts.Package).Environment
 }
 
 // gatherFacts asks Consul, the scheduler and the other servers once, for all the functions that a request covers.

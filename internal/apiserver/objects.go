@@ -8,7 +8,7 @@ import (
 
 	"github.com/bivyfn/bivy/api"
 	"github.com/bivyfn/bivy/internal/jsonhttp"
-	"github.com/bivyfn/bivy/internal/store"
+	"github.com/bivyfn/bivy/internal/release"
 )
 
 const (
@@ -94,10 +94,10 @@ func (s *server) present(o api.Object) api.Object {
 // withPresentBuild shows an outdated build as pending. The builder is about to say so,
 // and whoever waits for the build must not take the last one for it.
 func (s *server) withPresentBuild(p *api.Package) *api.Package {
-	if p == nil || !store.BuildOutdated(p, s.Mirror.Environment(p.Metadata.Namespace, p.Spec.Environment)) {
+	if p == nil || !release.BuildOutdated(p, s.Mirror.Environment(p.Metadata.Namespace, p.Spec.Environment), nil) {
 		return p
 	}
-	return &api.Package{Metadata: p.Metadata, Spec: p.Spec, Status: api.PackageStatus{Build: api.BuildPending, Artifact: p.Status.Artifact}}
+	return &api.Package{Metadata: p.Metadata, Spec: p.Spec, Status: release.PendingBuild("", p.Status.Artifact)}
 }
 
 func (c collection) create(r *request) (any, error) {
@@ -134,7 +134,7 @@ func (c collection) delete(r *request) (any, error) {
 	if err != nil {
 		return nil, api.Errorf(api.ErrorInvalidArgument, "resource_version must be a number")
 	}
-	if err := c.checkWayBack(r.Context(), r.key(c.kind)); err != nil {
+	if err := c.checkRollbackNeeds(r.Context(), r.key(c.kind)); err != nil {
 		return nil, err
 	}
 	o := c.kind.New()

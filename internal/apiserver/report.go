@@ -9,6 +9,7 @@ import (
 	"github.com/bivyfn/bivy/api"
 	"github.com/bivyfn/bivy/internal/health"
 	"github.com/bivyfn/bivy/internal/observe/traffic"
+	"github.com/bivyfn/bivy/internal/release"
 )
 
 func (s *server) functionReport(r *request) (any, error) {
@@ -41,7 +42,7 @@ func (s *server) functionReport(r *request) (any, error) {
 	if faults, err := s.Scheduler.Faults(ctx, health.Query{Namespace: key.Namespace, UID: f.Metadata.UID}); err == nil {
 		facts.Faults = &faults
 	}
-	report.Health, report.Pending = health.Assess(facts), facts.Pending()
+	report.Health, report.Pending = health.Assess(facts), release.Pending(f, facts.Package)
 	return report, nil
 }
 

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/bivyfn/bivy/api"
+	"github.com/bivyfn/bivy/internal/release"
 )
 
 // NeededBy lists the sums of the archives that an object refers to. One may come twice.
@@ -17,9 +18,7 @@ func NeededBy(object api.Object) (sums []string) {
 			}
 		}
 	case *api.Function:
-		for _, version := range o.Status.Versions {
-			sums = append(sums, version.Artifact.Sum)
-		}
+		sums = release.Artifacts(o)
 	}
 	// A package has no artifact before its first build.
 	return slices.DeleteFunc(sums, func(sum string) bool { return sum == "" })

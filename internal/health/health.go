@@ -28,7 +28,7 @@ type finding struct{ what, cause string }
 
 // Assess gives the gravest thing that is true of a function.
 func Assess(f Facts) api.Health {
-	live, pending := f.Function.Status.Version(0), f.Pending()
+	live, pending := f.Function.Status.Version(0), release.Pending(f.Function, f.Package)
 	update := f.update(pending)
 	if live == nil {
 		if update.what != "" {
@@ -62,19 +62,6 @@ func Assess(f Facts) api.Health {
 		return api.Health{State: api.HealthUntried, Summary: summary + ", and loads on its first call"}
 	}
 	return api.Health{State: api.HealthReady, Summary: summary}
-}
-
-// Pending describes what the spec calls for, or is nil if that is live.
-func (f Facts) Pending() *api.PendingUpdate {
-	switch target := release.Target(f.Function, f.Package); {
-	case target == nil && f.Package == nil:
-		return &api.PendingUpdate{}
-	case target == nil:
-		return &api.PendingUpdate{Environment: f.Package.Spec.Environment}
-	case target.Number != f.Function.Status.Live:
-		return &api.PendingUpdate{Version: target.Number, Environment: target.Environment}
-	}
-	return nil
 }
 
 // build is BuildNone for a function that is rolled back, as it does not use its package's code.

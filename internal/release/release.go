@@ -1,9 +1,11 @@
-// Package release says which version a function's spec calls for.
+// Package release holds the rules of builds and versions: when a package is built again, which version a spec
+// calls for, and what a rollback or a pin means. Its functions do no I/O and read no clock.
 package release
 
 import (
 	"maps"
 	"reflect"
+	"slices"
 
 	"github.com/bivyfn/bivy/api"
 )
@@ -42,6 +44,34 @@ func Target(fn *api.Function, pkg *api.Package) *api.FunctionVersion {
 		}
 	}
 	return nil
+}
+
+// Pending describes what the spec calls for, or is nil if that is live.
+func Pending(fn *api.Function, pkg *api.Package) *api.PendingUpdate {
+	switch target := Target(fn, pkg); {
+	case target == nil && pkg == nil:
+		return &api.PendingUpdate{}
+	case target == nil:
+		return &api.PendingUpdate{Environment: pkg.Spec.Environment}
+	case target.Number != fn.Status.Live:
+		return &api.PendingUpdate{Version: target.Number, Environment: target.Environment}
+	}
+	return nil
+}
+
+// RunsIn reports whether one of the numbered versions is kept, and runs in an environment. No version has the number 0.
+func RunsIn(fn *api.Function, environment string, numbers ...int) bool {
+	return slices.ContainsFunc(fn.Status.Versions, func(version api.FunctionVersion) bool {
+		return version.Environment == environment && slices.Contains(numbers, version.Number)
+	})
+}
+
+// Artifacts lists the code that a function keeps from being deleted. Any kept version can be pinned or rolled back to.
+func Artifacts(fn *api.Function) (sums []string) {
+	for _, version := range fn.Status.Versions {
+		sums = append(sums, version.Artifact.Sum)
+	}
+	return sums
 }
 
 func sameSpec(a, b api.FunctionSpec) bool {

@@ -9,6 +9,7 @@ import (
 	"github.com/bivyfn/bivy/api"
 	"github.com/bivyfn/bivy/internal/archive"
 	"github.com/bivyfn/bivy/internal/blocking"
+	"github.com/bivyfn/bivy/internal/release"
 	"github.com/bivyfn/bivy/internal/store"
 )
 
@@ -31,7 +32,7 @@ func (s *server) startCollector(l *layer) error {
 	log := s.log.Named("archives")
 	l.run(func(ctx context.Context) error {
 		return s.store.Lead(ctx, collectorLock, s.rpc.address, log, func(ctx context.Context, _ store.Term) error {
-			collector := archive.Collector{Storage: s.archives, Grace: grace, Cluster: store.Digest(s.signer.PublicKey())[:12], Used: s.usedArchives}
+			collector := archive.Collector{Storage: s.archives, Grace: grace, Cluster: release.Digest(s.signer.PublicKey())[:12], Used: s.usedArchives}
 			// The first pass comes at once, since it tells other clusters of this one.
 			for again := true; again; again = blocking.Sleep(ctx, min(grace/4, 15*time.Minute)) {
 				pass, cancel := context.WithTimeout(ctx, collectTimeout)

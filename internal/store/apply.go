@@ -10,6 +10,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/bivyfn/bivy/api"
+	"github.com/bivyfn/bivy/internal/release"
 )
 
 // Apply is ApplyIf with no guard.
@@ -206,22 +207,7 @@ func (tx *Tx) successor(before, wanted api.Object) (api.Object, error) {
 		}
 	case *api.Package:
 		old, _ := before.(*api.Package)
-		o.Status = packageStatus(old, &o.Spec)
+		o.Status = release.PackageStatus(old, &o.Spec, uuid.NewString())
 	}
 	return after, nil
-}
-
-// packageStatus asks for a build when, and only when, the inputs of one are new.
-func packageStatus(old *api.Package, spec *api.PackageSpec) api.PackageStatus {
-	if spec.Deployment != nil {
-		return api.PackageStatus{Build: api.BuildNone, Artifact: spec.Deployment.Checksum}
-	}
-	if old == nil {
-		return pendingBuild(api.Checksum{})
-	}
-	if was := old.Spec; was.Deployment == nil && was.Source.Checksum == spec.Source.Checksum &&
-		was.BuildCommand == spec.BuildCommand && was.Environment == spec.Environment {
-		return old.Status
-	}
-	return pendingBuild(old.Status.Artifact)
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/bivyfn/bivy/api"
+	"github.com/bivyfn/bivy/internal/release"
 )
 
 // Each reference is a key of its own, so that adding a user costs the same
@@ -60,34 +61,6 @@ func compareKeys(a, b api.Key) int {
 	return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
 }
 
-// PinnedVersions returns the versions of a function that triggers name.
-func (tx *Tx) PinnedVersions(function api.Key) (map[int]bool, error) {
-	users, err := tx.users(function)
-	if err != nil {
-		return nil, err
-	}
-	pinned := map[int]bool{}
-	for _, user := range users {
-		o, err := tx.find(user)
-		if err != nil {
-			return nil, err
-		}
-		for _, share := range shares(o) {
-			if share.Name == function.Name && share.Version != 0 {
-				pinned[share.Version] = true
-			}
-		}
-	}
-	return pinned, nil
-}
-
-func shares(o api.Object) []api.FunctionShare {
-	if trigger, ok := o.(api.Trigger); ok {
-		return trigger.Target().Shares()
-	}
-	return nil
-}
-
 func (tx *Tx) checkReferences(s step) error {
 	if s.after == nil {
 		return tx.checkUnused(s.key)
@@ -124,15 +97,12 @@ func (tx *Tx) checkUse(user, used api.Object) error {
 			return api.Errorf(api.ErrorInvalidArgument, "it has source, but %s has no builder; add one, or give code that is ready to run", api.KeyOf(used))
 		}
 	case *api.Function:
-		for _, share := range shares(user) {
-			if share.Name != used.Metadata.Name || share.Version == 0 {
-				continue
-			}
-			if err := tx.checkVersion(used, share.Version); err != nil {
+		for _, number := range release.Pins(user, used.Metadata.Name) {
+			if err := tx.checkVersion(used, number); err != nil {
 				return err
 			}
-			if used.Status.Version(share.Version).State == api.VersionFailed {
-				return api.Errorf(api.ErrorInvalidArgument, "version %d of %s did not load", share.Version, api.KeyOf(used))
+			if used.Status.Version(number).State == api.VersionFailed {
+				return api.Errorf(api.ErrorInvalidArgument, "version %d of %s did not load", number, api.KeyOf(used))
 			}
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/bivyfn/bivy/api"
+	"github.com/bivyfn/bivy/internal/release"
 )
 
 // maxRevision is the greatest number that every JSON reader holds exactly.
@@ -84,10 +85,11 @@ func checkRestored(o api.Object, all map[api.Key]api.Object, revision uint64) er
 			return api.Errorf(api.ErrorInvalidArgument, "it refers to %s, which is missing", used)
 		}
 	}
-	for _, share := range shares(o) {
-		key := api.Key{Kind: api.KindFunction, Namespace: o.Meta().Namespace, Name: share.Name}
-		if target, ok := all[key].(*api.Function); ok && share.Version != 0 && target.Status.Version(share.Version) == nil {
-			return api.Errorf(api.ErrorInvalidArgument, "it pins version %d of %s, which is missing", share.Version, key)
+	for _, used := range o.References() {
+		for _, number := range release.Pins(o, used.Name) {
+			if target, ok := all[used].(*api.Function); ok && target.Status.Version(number) == nil {
+				return api.Errorf(api.ErrorInvalidArgument, "it pins version %d of %s, which is missing", number, used)
+			}
 		}
 	}
 	return nil
@@ -106,7 +108,7 @@ func renew(object api.Object) {
 		o.Metadata.UpdatedAt = time.Now().UTC().Truncate(time.Millisecond)
 	case *api.Package:
 		if old := o.Status; old.Build == api.BuildPending || old.Build == api.BuildRunning {
-			o.Status = pendingBuild(old.Artifact)
+			o.Status = release.PendingBuild(uuid.NewString(), old.Artifact)
 			o.Status.ForceBuild = old.ForceBuild
 		}
 	}

@@ -1,8 +1,31 @@
 package store
 
 import (
+	"maps"
+	"slices"
+
 	"github.com/bivyfn/bivy/api"
+	"github.com/bivyfn/bivy/internal/release"
 )
+
+// PinnedVersions returns the versions of a function that triggers name.
+func (tx *Tx) PinnedVersions(function api.Key) (map[int]bool, error) {
+	users, err := tx.users(function)
+	if err != nil {
+		return nil, err
+	}
+	pinned := map[int]bool{}
+	for _, user := range users {
+		o, err := tx.find(user)
+		if err != nil {
+			return nil, err
+		}
+		for _, number := range release.Pins(o, function.Name) {
+			pinned[number] = true
+		}
+	}
+	return pinned, nil
+}
 
 // checkVersion refuses a reference to a version that is gone, or has outlived its environment.
 func (tx *Tx) checkVersion(f *api.Function, number int) error {
@@ -34,12 +57,7 @@ func (tx *Tx) needsEnvironment(function api.Key, environment string) (bool, erro
 	if !tx.dryRun {
 		needed[f.Status.Live] = true
 	}
-	for _, version := range f.Status.Versions {
-		if needed[version.Number] && version.Environment == environment {
-			return true, nil
-		}
-	}
-	return false, nil
+	return release.RunsIn(f, environment, slices.Collect(maps.Keys(needed))...), nil
 }
 
 // blockers lists the users that stand in the way of deleting an object. Mere history does not.
