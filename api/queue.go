@@ -12,6 +12,9 @@ const (
 	QueueNATSStreaming = "nats-streaming"
 )
 
+// QueueTypes lists the values of a queue's type. The first is the default.
+func QueueTypes() []string { return []string{QueueJetStream, QueueNATSStreaming} }
+
 // Queue calls a function with each message of a topic.
 type Queue struct {
 	Metadata Metadata      `json:"metadata"`
@@ -21,7 +24,7 @@ type Queue struct {
 
 // QueueSpec is the part of a Queue that users write.
 type QueueSpec struct {
-	// Type is QueueJetStream, the default, or QueueNATSStreaming.
+	// Type names the broker. It is one of QueueTypes, and defaults to QueueJetStream.
 	Type  string `json:"type,omitempty"`
 	Topic string `json:"topic"`
 	// ResponseTopic gets the body of each successful answer.
@@ -65,7 +68,7 @@ func (q *Queue) Validate() error {
 	var c checker
 	c.metadata(&q.Metadata)
 	s := &q.Spec
-	c.oneOf("type", s.Type, QueueJetStream, QueueNATSStreaming)
+	c.oneOf("type", s.Type, QueueTypes()...)
 	if s.Topic == "" {
 		c.fail("topic", "is required")
 	} else {

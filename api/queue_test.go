@@ -34,7 +34,7 @@ func TestQueueValidation(t *testing.T) {
 		"topic: is required":          {},
 		"response_topic: must differ": {Topic: "a", ResponseTopic: "a"},
 		"error_topic: must differ":    {Topic: "a", ErrorTopic: "a"},
-		"type: must be one of":        {Topic: "a", Type: "kafka"},
+		"type: must be one of":        {Topic: "a", Type: "no-such-broker"},
 		"max_retries: must be":        {Topic: "a", MaxRetries: new(-1)},
 		"content_type: ":              {Topic: "a", ContentType: "json"},
 	} {

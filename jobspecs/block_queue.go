@@ -5,7 +5,7 @@ import "github.com/bivyfn/bivy/api"
 func readQueue(b *block) api.Object {
 	queue := &api.Queue{}
 	s := &queue.Spec
-	b.choice("type", &s.Type, api.QueueJetStream, api.QueueNATSStreaming)
+	b.choice("type", &s.Type, api.QueueTypes()...)
 	b.text("topic", &s.Topic)
 	b.text("response_topic", &s.ResponseTopic)
 	b.text("error_topic", &s.ErrorTopic)

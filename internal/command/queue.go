@@ -1,6 +1,10 @@
 package command
 
-import "github.com/bivyfn/bivy/api"
+import (
+	"strings"
+
+	"github.com/bivyfn/bivy/api"
+)
 
 var queueNoun = noun[*api.Queue]{
 	kind:          api.KindQueue,
@@ -14,7 +18,8 @@ var queueNoun = noun[*api.Queue]{
 	status: func(q *api.Queue) [][]string { return triggerFields(q) },
 	settings: func(s *settings[*api.Queue]) finisher[*api.Queue] {
 		type Q = *api.Queue
-		s.text("type", "The `broker`: jetstream (the default) or nats-streaming.", func(q Q) *string { return &q.Spec.Type })
+		types := api.QueueTypes()
+		s.text("type", "The `broker`: "+types[0]+" (the default) or "+strings.Join(types[1:], " or ")+".", func(q Q) *string { return &q.Spec.Type })
 		s.text("topic", "The `topic` to read.", func(q Q) *string { return &q.Spec.Topic })
 		s.text("response-topic", "The `topic` for the function's answers.", func(q Q) *string { return &q.Spec.ResponseTopic })
 		s.text("error-topic", "The `topic` for messages that are given up on.", func(q Q) *string { return &q.Spec.ErrorTopic })
