@@ -11,6 +11,7 @@ import (
 
 	"github.com/bivyfn/bivy/api"
 	"github.com/bivyfn/bivy/internal/discovery"
+	"github.com/bivyfn/bivy/internal/release"
 	"github.com/bivyfn/bivy/internal/secrets"
 	"github.com/bivyfn/bivy/internal/workerapi"
 )
@@ -132,7 +133,7 @@ func (s *Scheduler) loadEnded(inst *instance, err error, now time.Time) {
 	case err == nil:
 		s.becameReady(inst, now)
 	case codeAtFault(err):
-		s.loadFailed(inst, api.Errorf(api.ErrorLoadFailed, "%s", shorten(s.redact(inst, api.AsError(err).Message))), now)
+		s.loadFailed(inst, api.Errorf(api.ErrorLoadFailed, "%s", release.Shorten(s.redact(inst, api.AsError(err).Message))), now)
 	default:
 		inst.allocation.suspect = true // so that the next try goes elsewhere
 		s.loadFailed(inst, api.Errorf(api.ErrorUnavailable, "loading into allocation %.8s: %s", inst.allocation.worker.AllocationID, s.redact(inst, api.AsError(err).Message)), now)
@@ -152,7 +153,7 @@ func (s *Scheduler) becameReady(inst *instance, now time.Time) {
 	inst.phase, inst.readyAt = workerapi.Ready, now
 	v.loaded, v.failure, v.failures, v.retryAt = true, nil, 0, time.Time{}
 	s.publisher.Add(inst.entry())
-	s.recordOutcome(v, outcome{state: api.VersionLoaded})
+	s.recordOutcome(v, release.Outcome{State: api.VersionLoaded})
 	s.compareSecrets(v)
 	if !inst.inherited && !inst.outdated() {
 		v.retireOutdated()
@@ -171,7 +172,7 @@ func (s *Scheduler) loadFailed(inst *instance, err error, now time.Time) {
 	if api.HasCode(err, api.ErrorLoadFailed) {
 		v.retryAt = now.Add(retryDelay(time.Second, v.failures))
 		if v.count(workerapi.Ready) == 0 {
-			s.recordOutcome(v, outcome{api.VersionFailed, message})
+			s.recordOutcome(v, release.Outcome{State: api.VersionFailed, Message: message})
 		}
 		v.trial = false
 		// The message is the function's own output, so it stays out of Bivy's log.

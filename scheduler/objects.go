@@ -19,7 +19,7 @@ type function struct {
 	// environments names those that its wanted versions run in.
 	environments []string
 	// outcomes holds results of loads until the status has them.
-	outcomes map[int]outcome
+	outcomes map[int]release.Outcome
 	// unwritable is why the store refuses the status for good.
 	unwritable error
 	lastError  *api.Failure
@@ -163,7 +163,7 @@ func (s *Scheduler) updateFunction(key api.Key, stored *api.Function, now time.T
 	if def := release.Target(stored, f.pkg); def != nil {
 		f.target = def.Number
 	}
-	if releaseDue(stored, f.pkg) {
+	if release.Due(stored, f.pkg) {
 		s.unreleased[key] = struct{}{}
 		s.wakeReleases()
 	}

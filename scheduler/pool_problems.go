@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/bivyfn/bivy/internal/nomadjob"
+	"github.com/bivyfn/bivy/internal/release"
 )
 
 // startFailed backs a pool off, unless its environment has changed since the attempt.
@@ -17,7 +18,7 @@ func (s *Scheduler) startFailed(p *pool, digest, cause string, now time.Time) {
 		s.log.Warn("pool is failing", "namespace", p.key.Namespace, "environment", p.key.Name, "error", cause)
 	}
 	p.failures++
-	p.failure, p.failedAt = shorten(cause), now
+	p.failure, p.failedAt = release.Shorten(cause), now
 	p.retryAt = now.Add(retryDelay(250*time.Millisecond, p.failures))
 }
 

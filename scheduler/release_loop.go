@@ -7,31 +7,32 @@ import (
 
 	"github.com/bivyfn/bivy/api"
 	"github.com/bivyfn/bivy/internal/blocking"
+	"github.com/bivyfn/bivy/internal/release"
 	"github.com/bivyfn/bivy/internal/store"
 )
 
 // pendingRelease is what a status write needs from memory.
 type pendingRelease struct {
 	uid      string
-	outcomes map[int]outcome
+	outcomes map[int]release.Outcome
 }
 
 func (s *Scheduler) wakeReleases() { blocking.Wake(s.releaseWake) }
 
 // recordOutcome has the result of a load written to the function's status.
-func (s *Scheduler) recordOutcome(v *version, result outcome) {
+func (s *Scheduler) recordOutcome(v *version, result release.Outcome) {
 	f := s.owner(v.id)
 	if f == nil {
 		return
 	}
 	def := f.Status.Version(v.id.Number)
 	_, pending := f.outcomes[v.id.Number]
-	promotes := v.id.Number == f.candidate() && result.state == api.VersionLoaded
-	if def == nil || !pending && !promotes && (outcome{def.State, def.Error}) == result {
+	promotes := v.id.Number == f.candidate() && result.State == api.VersionLoaded
+	if def == nil || !pending && !promotes && result.RecordedIn(def) {
 		return
 	}
 	if f.outcomes == nil {
-		f.outcomes = map[int]outcome{}
+		f.outcomes = map[int]release.Outcome{}
 	}
 	f.outcomes[v.id.Number] = result
 	s.unreleased[functionKey(v.id)] = struct{}{}
@@ -67,7 +68,7 @@ func (s *Scheduler) takeReleases() map[api.Key]pendingRelease {
 			break
 		}
 		delete(s.unreleased, key)
-		if f := s.functions[key]; f != nil && (len(f.outcomes) > 0 || releaseDue(f.Function, f.pkg)) {
+		if f := s.functions[key]; f != nil && (len(f.outcomes) > 0 || release.Due(f.Function, f.pkg)) {
 			batch[key] = pendingRelease{f.Metadata.UID, maps.Clone(f.outcomes)}
 		}
 	}
@@ -105,7 +106,7 @@ func (s *Scheduler) releaseEnded(key api.Key, written pendingRelease, err error)
 	}
 	switch {
 	case err == nil:
-		maps.DeleteFunc(f.outcomes, func(number int, result outcome) bool { return written.outcomes[number] == result })
+		maps.DeleteFunc(f.outcomes, func(number int, result release.Outcome) bool { return written.outcomes[number] == result })
 		s.tryCandidate(f, time.Now())
 	case api.HasCode(err, api.ErrorSizeLimitExceeded):
 		f.unwritable, f.errorVersion = err, 0
@@ -136,22 +137,21 @@ func (s *Scheduler) writeReleases(ctx context.Context, batch map[api.Key]pending
 	return s.config.Mirror.WaitFor(ctx, revision)
 }
 
-func releaseInTx(tx *store.Tx, fn *api.Function, outcomes map[int]outcome) (bool, error) {
+func releaseInTx(tx *store.Tx, fn *api.Function, outcomes map[int]release.Outcome) (bool, error) {
 	o, err := tx.Get(api.Key{Kind: api.KindPackage, Namespace: fn.Metadata.Namespace, Name: fn.Spec.Package})
 	if err != nil && !api.HasCode(err, api.ErrorNotFound) {
 		return false, err
 	}
 	pkg, _ := o.(*api.Package)
-	if !advance(fn, pkg, outcomes, time.Now()) {
+	if !release.Advance(fn, pkg, outcomes, time.Now()) {
 		return false, nil
 	}
-	if len(fn.Status.Versions) > keptVersions {
+	if release.NeedsTrim(fn) {
 		pinned, err := tx.PinnedVersions(api.KeyOf(fn))
 		if err != nil {
 			return false, err
 		}
-		pinned[fn.Spec.RolledBackTo] = true
-		trimHistory(&fn.Status, pinned)
+		release.Trim(fn, pinned)
 	}
 	return true, nil
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/bivyfn/bivy/api"
 	"github.com/bivyfn/bivy/internal/discovery"
+	"github.com/bivyfn/bivy/internal/release"
 	"github.com/bivyfn/bivy/internal/workerapi"
 )
 
@@ -173,7 +174,7 @@ func (s *Scheduler) loadsNeeded(v *version, now time.Time) int {
 	}
 	c.stopping = len(v.instances) - len(ready) - c.loading
 	if len(ready) > 0 && v.trial {
-		s.recordOutcome(v, outcome{state: api.VersionLoaded})
+		s.recordOutcome(v, release.Outcome{State: api.VersionLoaded})
 		v.trial = false
 	}
 	if now.Before(v.retryAt) {
@@ -209,7 +210,7 @@ func (v *version) retireOutdated() {
 // noteError makes a failure its function's latest.
 func (s *Scheduler) noteError(v *version, message string, now time.Time) {
 	if f := s.owner(v.id); f != nil {
-		f.lastError, f.errorVersion = &api.Failure{Time: now, Message: shorten(message)}, v.id.Number
+		f.lastError, f.errorVersion = &api.Failure{Time: now, Message: release.Shorten(message)}, v.id.Number
 		f.changed.fire()
 	}
 }
