@@ -6,6 +6,9 @@ import (
 	"time"
 )
 
+// KindEnvironment is the kind of an Environment.
+const KindEnvironment Kind = "environment"
+
 // Environment says how code is built and run.
 type Environment struct {
 	Metadata Metadata        `json:"metadata"`
@@ -78,6 +81,15 @@ func (e *Environment) Meta() *Metadata { return &e.Metadata }
 
 // References implements Object.
 func (*Environment) References() []Key { return nil }
+
+// Rights implements Object.
+func (e *Environment) Rights() Rights { return Rights{Volumes: e.Spec.Volumes} }
+
+// WithoutOutput implements Object. An environment holds none.
+func (e *Environment) WithoutOutput(string) Object { return e }
+
+// InheritStatus implements Object. An environment has none.
+func (*Environment) InheritStatus(Object) {}
 
 func (e *Environment) spec() any { return &e.Spec }
 

@@ -7,6 +7,9 @@ import (
 	"time"
 )
 
+// KindFunction is the kind of a Function.
+const KindFunction Kind = "function"
+
 // Function is a package, an entrypoint and settings.
 type Function struct {
 	Metadata Metadata       `json:"metadata"`
@@ -114,6 +117,26 @@ func (f *Function) References() []Key {
 	}
 	return keys
 }
+
+// Rights implements Object. The API also asks for the rights to all that the code can reach.
+func (f *Function) Rights() Rights {
+	return Rights{Secrets: slices.Sorted(maps.Values(f.Spec.Secrets))}
+}
+
+// WithoutOutput implements Object.
+func (f *Function) WithoutOutput(note string) Object {
+	shown := *f
+	shown.Status.Versions = slices.Clone(f.Status.Versions)
+	for i, version := range f.Status.Versions {
+		if version.Error != "" {
+			shown.Status.Versions[i].Error = note
+		}
+	}
+	return &shown
+}
+
+// InheritStatus implements Object.
+func (f *Function) InheritStatus(old Object) { f.Status = old.(*Function).Status }
 
 func (f *Function) spec() any { return &f.Spec }
 

@@ -13,54 +13,6 @@ const (
 	AllNamespaces = "*"
 )
 
-// Kind names a type of object.
-type Kind string
-
-// The kinds of object.
-const (
-	KindEnvironment Kind = "environment"
-	KindPackage     Kind = "package"
-	KindFunction    Kind = "function"
-	KindRoute       Kind = "route"
-	KindTimer       Kind = "timer"
-	KindQueue       Kind = "queue"
-	KindWatch       Kind = "watch"
-)
-
-// Kinds lists every kind. An object refers only to kinds before its own.
-func Kinds() []Kind {
-	return []Kind{KindEnvironment, KindPackage, KindFunction, KindRoute, KindTimer, KindQueue, KindWatch}
-}
-
-// New returns an empty object of this kind, or nil if the kind is unknown.
-func (k Kind) New() Object {
-	switch k {
-	case KindEnvironment:
-		return &Environment{}
-	case KindPackage:
-		return &Package{}
-	case KindFunction:
-		return &Function{}
-	case KindRoute:
-		return &Route{}
-	case KindTimer:
-		return &Timer{}
-	case KindQueue:
-		return &Queue{}
-	case KindWatch:
-		return &Watch{}
-	}
-	return nil
-}
-
-// Plural is the name of the kind's collection in the HTTP API.
-func (k Kind) Plural() string {
-	if k == KindWatch {
-		return "watches"
-	}
-	return string(k) + "s"
-}
-
 // Metadata identifies an object. The server sets UID, ResourceVersion and the times.
 type Metadata struct {
 	Namespace string `json:"namespace"`
@@ -90,7 +42,28 @@ type Object interface {
 	// References lists the objects that must exist for this one to.
 	References() []Key
 
+	// Rights is the kind's rule for access.
+	Rights() Rights
+	// WithoutOutput is its rule for readers who may not read logs. It returns the object with note in place
+	// of each text that may quote users' code. It changes only a copy, since objects are shared.
+	WithoutOutput(note string) Object
+	// InheritStatus is its rule for status. It takes over what outlasts an update from old, which is of the same kind.
+	// Nothing else of a status is kept, and a status that a user sends is never stored.
+	InheritStatus(old Object)
+
 	spec() any
+}
+
+// Rights is what a Nomad token needs to write an object, beyond submit-job in the object's namespace.
+// It covers all that the object could show to a function.
+type Rights struct {
+	// Capabilities are those of Nomad's policies for the namespace, such as "read-job". All are needed.
+	Capabilities []string
+	// Nodes asks for the right to read nodes.
+	Nodes bool
+	// Secrets must be readable, and Volumes mountable.
+	Secrets []SecretRef
+	Volumes []Volume
 }
 
 // Key addresses one object.

@@ -1,5 +1,8 @@
 package api
 
+// KindPackage is the kind of a Package.
+const KindPackage Kind = "package"
+
 // Package is code for one environment. Functions share packages.
 type Package struct {
 	Metadata Metadata      `json:"metadata"`
@@ -72,6 +75,22 @@ func (p *Package) Meta() *Metadata { return &p.Metadata }
 func (p *Package) References() []Key {
 	return []Key{p.Metadata.key(KindEnvironment, p.Spec.Environment)}
 }
+
+// Rights implements Object. The API also asks for the rights to all that the code can reach.
+func (*Package) Rights() Rights { return Rights{} }
+
+// WithoutOutput implements Object.
+func (p *Package) WithoutOutput(note string) Object {
+	shown := *p
+	shown.Status.BuildLog, shown.Status.BuildLogStart = "", 0
+	if p.Status.BuildError != "" {
+		shown.Status.BuildError = note
+	}
+	return &shown
+}
+
+// InheritStatus implements Object. The store then asks for a build, if the spec calls for one.
+func (p *Package) InheritStatus(old Object) { p.Status = old.(*Package).Status }
 
 func (p *Package) spec() any { return &p.Spec }
 

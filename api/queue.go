@@ -4,6 +4,7 @@ import (
 	"mime"
 	"regexp"
 	"strings"
+	"time"
 )
 
 // The brokers that a Queue can read from.
@@ -14,6 +15,9 @@ const (
 
 // QueueTypes lists the values of a queue's type. The first is the default.
 func QueueTypes() []string { return []string{QueueJetStream, QueueNATSStreaming} }
+
+// KindQueue is the kind of a Queue.
+const KindQueue Kind = "queue"
 
 // Queue calls a function with each message of a topic.
 type Queue struct {
@@ -52,6 +56,28 @@ func (q *Queue) Target() FunctionReference { return q.Spec.Function }
 
 // Report implements EventTrigger.
 func (q *Queue) Report() *TriggerStatus { return &q.Status }
+
+// Describe implements Trigger.
+func (q *Queue) Describe() string { return q.Spec.Topic }
+
+// Rights implements Object. The API also guards the topics of other namespaces' queues.
+func (*Queue) Rights() Rights { return Rights{} }
+
+// WithoutOutput implements Object.
+func (q *Queue) WithoutOutput(note string) Object {
+	return &Queue{q.Metadata, q.Spec, q.Status.withoutOutput(note)}
+}
+
+// InheritStatus implements Object. The status is stored apart.
+func (*Queue) InheritStatus(Object) {}
+
+// WithStatus implements EventTrigger.
+func (q *Queue) WithStatus(status TriggerStatus, _ time.Time) EventTrigger {
+	return &Queue{q.Metadata, q.Spec, status}
+}
+
+// Renew implements EventTrigger. The UID stays, since it names the subscription in which the broker keeps the unread messages.
+func (*Queue) Renew(string, time.Time) {}
 
 func (q *Queue) spec() any { return &q.Spec }
 

@@ -23,12 +23,6 @@ type FunctionShare struct {
 	Weight  int    `json:"weight"`
 }
 
-// Trigger is an object that calls a function.
-type Trigger interface {
-	Object
-	Target() FunctionReference
-}
-
 // ParseFunctionReference reads "name" or "name@version".
 func ParseFunctionReference(text string) (FunctionReference, error) {
 	name, version, pinned := strings.Cut(text, "@")

@@ -1,10 +1,14 @@
 package api
 
 import (
+	"cmp"
 	"regexp"
 	"slices"
 	"strings"
 )
+
+// KindRoute is the kind of a Route.
+const KindRoute Kind = "route"
 
 // Route sends HTTP requests to a function.
 type Route struct {
@@ -62,6 +66,25 @@ func (r *Route) References() []Key { return r.Spec.Function.keys(&r.Metadata) }
 
 // Target implements Trigger.
 func (r *Route) Target() FunctionReference { return r.Spec.Function }
+
+// Describe implements Trigger.
+func (r *Route) Describe() string {
+	return cmp.Or(strings.Join(r.Spec.Methods, ", "), "ANY") + " " + r.Spec.Host + r.Spec.Path
+}
+
+// Rights implements Object.
+func (r *Route) Rights() Rights {
+	if r.Spec.BearerKey == "" {
+		return Rights{}
+	}
+	return Rights{Secrets: []SecretRef{r.Spec.BearerKey}}
+}
+
+// WithoutOutput implements Object. A route holds none.
+func (r *Route) WithoutOutput(string) Object { return r }
+
+// InheritStatus implements Object. A route has none.
+func (*Route) InheritStatus(Object) {}
 
 func (r *Route) spec() any { return &r.Spec }
 

@@ -1,6 +1,14 @@
 package api
 
-import "strings"
+import (
+	"strings"
+	"time"
+)
+
+// KindTimer is the kind of a Timer.
+const KindTimer Kind = "timer"
+
+const nextRunsShown = 5
 
 // Timer calls a function on a schedule.
 type Timer struct {
@@ -37,6 +45,35 @@ func (t *Timer) Target() FunctionReference { return t.Spec.Function }
 
 // Report implements EventTrigger.
 func (t *Timer) Report() *TriggerStatus { return &t.Status }
+
+// Describe implements Trigger.
+func (t *Timer) Describe() string { return t.Spec.Cron + " " + t.Spec.TimeZone }
+
+// Rights implements Object.
+func (*Timer) Rights() Rights { return Rights{} }
+
+// WithoutOutput implements Object.
+func (t *Timer) WithoutOutput(note string) Object {
+	return &Timer{t.Metadata, t.Spec, t.Status.withoutOutput(note)}
+}
+
+// InheritStatus implements Object. The status is stored apart.
+func (*Timer) InheritStatus(Object) {}
+
+// WithStatus implements EventTrigger.
+func (t *Timer) WithStatus(status TriggerStatus, now time.Time) EventTrigger {
+	status.NextRuns = nil
+	// If the schedule is not valid, the last error says why.
+	if next, err := t.Spec.Schedule(); err == nil {
+		for at := next(now); !at.IsZero() && len(status.NextRuns) < nextRunsShown; at = next(at) {
+			status.NextRuns = append(status.NextRuns, at)
+		}
+	}
+	return &Timer{t.Metadata, t.Spec, status}
+}
+
+// Renew implements EventTrigger. A timer without a cursor counts its slots from UpdatedAt.
+func (t *Timer) Renew(uid string, now time.Time) { t.Metadata.UID, t.Metadata.UpdatedAt = uid, now }
 
 func (t *Timer) spec() any { return &t.Spec }
 

@@ -5,11 +5,23 @@ import "time"
 // DefaultMaxRetries makes the retries of a queue, a watch or an async call last about 14 minutes, so that they outlast a restart of a database.
 const DefaultMaxRetries = 10
 
-// EventTrigger is a trigger that Bivy runs: a Timer, a Queue or a Watch.
+// Trigger is an object that calls a function.
+type Trigger interface {
+	Object
+	Target() FunctionReference
+	// Describe says for people what sets it off, such as "GET /carts/:id" or a schedule.
+	Describe() string
+}
+
+// EventTrigger is a trigger that Bivy runs, such as a Timer, a Queue or a Watch.
 type EventTrigger interface {
 	Trigger
 	// Report returns the status, which the API fills in when the object is read.
 	Report() *TriggerStatus
+	// WithStatus returns a copy with the recorded status, and with whatever follows from the spec and the time.
+	WithStatus(status TriggerStatus, now time.Time) EventTrigger
+	// Renew readies a trigger that a snapshot restores. Cursors go by UID, so taking the new one starts it afresh.
+	Renew(uid string, now time.Time)
 }
 
 // TriggerState says whether a trigger is connected to its source of events.
@@ -37,6 +49,13 @@ type TriggerStatus struct {
 	DeadLetters int `json:"dead_letters,omitempty"`
 	// NextRuns is set for timers.
 	NextRuns []time.Time `json:"next_runs,omitempty"`
+}
+
+func (s TriggerStatus) withoutOutput(note string) TriggerStatus {
+	if s.LastError != nil {
+		s.LastError = &Failure{Time: s.LastError.Time, Message: note}
+	}
+	return s
 }
 
 // Delivery is one call that a trigger made.

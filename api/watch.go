@@ -4,6 +4,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 )
 
 // The sources of a watch.
@@ -22,6 +23,9 @@ func WatchTopics() []string {
 }
 
 var watchedServicePattern = regexp.MustCompile(`^[a-zA-Z0-9][a-zA-Z0-9_.-]{0,254}$`)
+
+// KindWatch is the kind of a Watch.
+const KindWatch Kind = "watch"
 
 // Watch calls a function when something changes in Nomad or Consul.
 type Watch struct {
@@ -61,6 +65,36 @@ func (w *Watch) Target() FunctionReference { return w.Spec.Function }
 
 // Report implements EventTrigger.
 func (w *Watch) Report() *TriggerStatus { return &w.Status }
+
+// Describe implements Trigger.
+func (w *Watch) Describe() string { return w.Spec.Source + " " + w.Spec.Subject() }
+
+// Rights implements Object. The operator's settings say what may be watched in Consul.
+func (w *Watch) Rights() Rights {
+	switch {
+	case w.Spec.Topic == "Node":
+		return Rights{Nodes: true}
+	case w.Spec.Source == WatchNomad:
+		return Rights{Capabilities: []string{"read-job"}}
+	}
+	return Rights{}
+}
+
+// WithoutOutput implements Object.
+func (w *Watch) WithoutOutput(note string) Object {
+	return &Watch{w.Metadata, w.Spec, w.Status.withoutOutput(note)}
+}
+
+// InheritStatus implements Object. The status is stored apart.
+func (*Watch) InheritStatus(Object) {}
+
+// WithStatus implements EventTrigger.
+func (w *Watch) WithStatus(status TriggerStatus, _ time.Time) EventTrigger {
+	return &Watch{w.Metadata, w.Spec, status}
+}
+
+// Renew implements EventTrigger.
+func (w *Watch) Renew(uid string, _ time.Time) { w.Metadata.UID = uid }
 
 func (w *Watch) spec() any { return &w.Spec }
 

@@ -6,6 +6,8 @@ import (
 	"github.com/bivyfn/bivy/api"
 )
 
+func init() { readers[api.KindEnvironment] = readEnvironment }
+
 func readEnvironment(b *block) api.Object {
 	env := &api.Environment{}
 	s := &env.Spec

@@ -6,6 +6,8 @@ import (
 	"github.com/bivyfn/bivy/api"
 )
 
+func init() { readers[api.KindFunction] = readFunction }
+
 func readFunction(b *block) api.Object {
 	function := &api.Function{}
 	s := &function.Spec

@@ -13,6 +13,8 @@ import (
 	"github.com/bivyfn/bivy/api"
 )
 
+func init() { readers[api.KindPackage] = readPackage }
+
 func readPackage(b *block) api.Object { return &api.Package{Spec: readPackageSpec(b)} }
 
 func readPackageSpec(b *block) (s api.PackageSpec) {

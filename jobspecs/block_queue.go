@@ -2,6 +2,8 @@ package jobspecs
 
 import "github.com/bivyfn/bivy/api"
 
+func init() { readers[api.KindQueue] = readQueue }
+
 func readQueue(b *block) api.Object {
 	queue := &api.Queue{}
 	s := &queue.Spec

@@ -2,6 +2,8 @@ package jobspecs
 
 import "github.com/bivyfn/bivy/api"
 
+func init() { readers[api.KindRoute] = readRoute }
+
 func readRoute(b *block) api.Object {
 	route := &api.Route{}
 	s := &route.Spec

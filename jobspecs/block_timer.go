@@ -2,6 +2,8 @@ package jobspecs
 
 import "github.com/bivyfn/bivy/api"
 
+func init() { readers[api.KindTimer] = readTimer }
+
 func readTimer(b *block) api.Object {
 	timer := &api.Timer{}
 	b.text("cron", &timer.Spec.Cron)

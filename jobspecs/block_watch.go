@@ -2,6 +2,8 @@ package jobspecs
 
 import "github.com/bivyfn/bivy/api"
 
+func init() { readers[api.KindWatch] = readWatch }
+
 func readWatch(b *block) api.Object {
 	watch := &api.Watch{}
 	s := &watch.Spec

@@ -13,16 +13,8 @@ import (
 	"github.com/bivyfn/bivy/internal/textfile"
 )
 
-// objectBlocks has the reader of each kind's block.
-var objectBlocks = map[api.Kind]func(*block) api.Object{
-	api.KindEnvironment: readEnvironment,
-	api.KindPackage:     readPackage,
-	api.KindFunction:    readFunction,
-	api.KindRoute:       readRoute,
-	api.KindTimer:       readTimer,
-	api.KindQueue:       readQueue,
-	api.KindWatch:       readWatch,
-}
+// readers has the reader of each kind's block. The file of each adds it.
+var readers = map[api.Kind]func(*block) api.Object{}
 
 // loader is the state of one Load.
 type loader struct {
@@ -94,7 +86,7 @@ func (l *loader) identify(name string, files []string) {
 func (l *loader) readBlocks(files []string) map[string][]*hclsyntax.Block {
 	types := []string{"project", "variable", "locals"}
 	for _, kind := range api.Kinds() {
-		if objectBlocks[kind] != nil {
+		if readers[kind] != nil {
 			types = append(types, string(kind))
 		}
 	}
@@ -168,7 +160,7 @@ func (l *loader) readProjectName(blocks []*hclsyntax.Block) (name string) {
 
 func (l *loader) readObject(kind api.Kind, syntax *hclsyntax.Block) {
 	b := l.open(syntax)
-	object := objectBlocks[kind](b)
+	object := readers[kind](b)
 	b.close()
 	b.define(object)
 }

@@ -251,3 +251,9 @@ func BenchmarkLoad(b *testing.B) {
 		})
 	}
 }
+
+func TestEveryKindHasABlock(t *testing.T) {
+	for _, kind := range api.Kinds() {
+		require.Contains(t, readers, kind)
+	}
+}

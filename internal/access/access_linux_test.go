@@ -161,3 +161,16 @@ func TestOnlyNomadsWordOpensTheAPI(t *testing.T) {
 	a.start(t, true)
 	eventually(t, func(c *assert.CollectT) { assert.False(c, isOpen(local)) })
 }
+
+func TestEachOfAnObjectsRightsIsNeeded(t *testing.T) {
+	caller := &Caller{rules: newRules(), token: "token"}
+	caller.rules.namespaces["shop"] = grants{SubmitJob, ReadJob}
+	require.NoError(t, caller.RequireRights(t.Context(), "shop", api.Rights{Capabilities: []string{"read-job"}}))
+	for missing, rights := range map[string]api.Rights{
+		"scale-job":   {Capabilities: []string{"read-job", "scale-job"}},
+		"node:read":   {Nodes: true},
+		"host volume": {Volumes: []api.Volume{{Type: "host", Source: "data"}}},
+	} {
+		require.ErrorContains(t, caller.RequireRights(t.Context(), "shop", rights), missing)
+	}
+}

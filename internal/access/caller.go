@@ -1,6 +1,7 @@
 package access
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -55,6 +56,24 @@ func (c *Caller) RequireSomewhere(anyOf ...Capability) error {
 
 // RequireManagement refuses all but management tokens.
 func (c *Caller) RequireManagement() error { return c.refuseUnless(false, "management rights") }
+
+// RequireRights refuses a caller who lacks any of the rights in a namespace.
+func (c *Caller) RequireRights(ctx context.Context, namespace string, rights api.Rights) (err error) {
+	for _, name := range rights.Capabilities {
+		err = cmp.Or(err, c.Require(namespace, Capability(name)))
+	}
+	if rights.Nodes {
+		err = cmp.Or(err, c.RequireNodes())
+	}
+	for _, volume := range rights.Volumes {
+		err = cmp.Or(err, c.RequireVolume(namespace, volume))
+	}
+	// Each of these may ask Nomad, so they stop at the first refusal.
+	for i := 0; i < len(rights.Secrets) && err == nil; i++ {
+		err = c.RequireVariable(ctx, namespace, rights.Secrets[i].Path())
+	}
+	return err
+}
 
 // RequireNodes refuses a caller who may not read nodes.
 func (c *Caller) RequireNodes() error {

@@ -2,6 +2,8 @@ package apiserver
 
 import (
 	"cmp"
+	"maps"
+	"slices"
 
 	"github.com/bivyfn/bivy/api"
 	"github.com/bivyfn/bivy/internal/access"
@@ -15,8 +17,8 @@ type permit struct {
 	mirror *store.Mirror
 	// changed holds the objects as the request would leave them, and nil for a deleted one.
 	changed map[api.Key]api.Object
-	// opened holds the environments whose functions' secrets have been checked.
-	opened map[api.Key]bool
+	// checked holds the environments whose functions' secrets have been checked.
+	checked map[api.Key]bool
 }
 
 // checkChanges expects valid changes.
@@ -58,39 +60,32 @@ func (r *request) requireSubmit(changes []api.Change) error {
 	return nil
 }
 
+// write asks for the object's own rights and, if it decides what code runs, for all that the code reaches.
 func (p permit) write(object api.Object) error {
-	namespace := object.Meta().Namespace
+	if err := p.require(object); err != nil {
+		return err
+	}
 	switch o := object.(type) {
 	case *api.Environment:
-		return p.environment(o, true)
+		return p.secretsIn(api.KeyOf(o))
 	case *api.Package:
 		if err := p.secretsOfUsers(api.KeyOf(o)); err != nil {
 			return err
 		}
-		return p.runIn(namespace, o.Spec.Environment)
+		return p.runIn(o.Metadata.Namespace, o.Spec.Environment)
 	case *api.Function:
 		return p.function(o)
-	case *api.Route:
-		if key := o.Spec.BearerKey; key != "" {
-			return p.caller.RequireVariable(p.Context(), namespace, key.Path())
-		}
-	case *api.Watch:
-		if o.Spec.Topic == "Node" {
-			return p.caller.RequireNodes()
-		}
-		if o.Spec.Source == api.WatchNomad {
-			return p.caller.Require(namespace, access.ReadJob)
-		}
 	}
 	return nil
+}
+
+func (p permit) require(o api.Object) error {
+	return p.caller.RequireRights(p.Context(), o.Meta().Namespace, o.Rights())
 }
 
 // function leaves a reference to something missing for the store to refuse.
 func (p permit) function(f *api.Function) error {
 	namespace := f.Metadata.Namespace
-	if err := p.secrets(namespace, f.Spec.Secrets); err != nil {
-		return err
-	}
 	if stored := p.mirror.Function(namespace, f.Metadata.Name); stored != nil && f.Spec.RolledBackTo != 0 {
 		if version := stored.Status.Version(f.Spec.RolledBackTo); version != nil {
 			if err := cmp.Or(p.secrets(namespace, version.Spec.Secrets), p.runIn(namespace, version.Environment)); err != nil {
@@ -113,23 +108,22 @@ func (p permit) after(key api.Key) api.Object {
 
 // runIn covers code that is put into an environment. Functions that share an allocation can read each other's secrets.
 func (p permit) runIn(namespace, environment string) error {
-	if e, ok := p.after(api.Key{Kind: api.KindEnvironment, Namespace: namespace, Name: environment}).(*api.Environment); ok {
-		return p.environment(e, e.Spec.FunctionsPerAllocation != 1)
-	}
-	return nil
-}
-
-func (p permit) environment(e *api.Environment, reachesSecrets bool) error {
-	key := api.KeyOf(e)
-	for _, volume := range e.Spec.Volumes {
-		if err := p.caller.RequireVolume(key.Namespace, volume); err != nil {
-			return err
-		}
-	}
-	if !reachesSecrets || p.opened[key] {
+	e, ok := p.after(api.Key{Kind: api.KindEnvironment, Namespace: namespace, Name: environment}).(*api.Environment)
+	if !ok {
 		return nil
 	}
-	p.opened[key] = true
+	if err := p.require(e); err != nil || e.Spec.FunctionsPerAllocation == 1 {
+		return err
+	}
+	return p.secretsIn(api.KeyOf(e))
+}
+
+// secretsIn covers every function that runs in an environment.
+func (p permit) secretsIn(key api.Key) error {
+	if p.checked[key] {
+		return nil
+	}
+	p.checked[key] = true
 	for _, user := range p.mirror.Users(key) {
 		var err error
 		switch o := p.mirror.Get(user).(type) {
@@ -171,12 +165,7 @@ func (p permit) secretsOfVersions(f *api.Function, environment string) error {
 }
 
 func (p permit) secrets(namespace string, refs map[string]api.SecretRef) error {
-	for _, ref := range refs {
-		if err := p.caller.RequireVariable(p.Context(), namespace, ref.Path()); err != nil {
-			return err
-		}
-	}
-	return nil
+	return p.caller.RequireRights(p.Context(), namespace, api.Rights{Secrets: slices.Collect(maps.Values(refs))})
 }
 
 func reachedThrough(function api.Key, err error) error {

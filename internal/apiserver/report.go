@@ -1,10 +1,7 @@
 package apiserver
 
 import (
-	"cmp"
 	"context"
-	"slices"
-	"strings"
 
 	"github.com/bivyfn/bivy/api"
 	"github.com/bivyfn/bivy/internal/health"
@@ -71,7 +68,7 @@ func (s *server) asTriggers(ctx context.Context, objects []api.Object) (triggers
 func describeTriggers(triggers []api.Trigger) []api.TriggerReport {
 	var events, routes []api.TriggerReport
 	for _, t := range triggers {
-		report := api.TriggerReport{Key: api.KeyOf(t), Source: sourceOf(t), Function: t.Target()}
+		report := api.TriggerReport{Key: api.KeyOf(t), Source: t.Describe(), Function: t.Target()}
 		if event, ok := t.(api.EventTrigger); ok {
 			report.Status = event.Report()
 			events = append(events, report)
@@ -80,19 +77,4 @@ func describeTriggers(triggers []api.Trigger) []api.TriggerReport {
 		}
 	}
 	return append(events, routes...)
-}
-
-func sourceOf(trigger api.Trigger) string {
-	var words []string
-	switch t := trigger.(type) {
-	case *api.Route:
-		words = []string{cmp.Or(strings.Join(t.Spec.Methods, ", "), "ANY"), t.Spec.Host + t.Spec.Path}
-	case *api.Timer:
-		words = []string{t.Spec.Cron, t.Spec.TimeZone}
-	case *api.Queue:
-		words = []string{t.Spec.Topic}
-	case *api.Watch:
-		words = []string{t.Spec.Source, t.Spec.Topic, t.Spec.Prefix, t.Spec.Service}
-	}
-	return strings.Join(slices.DeleteFunc(words, func(word string) bool { return word == "" }), " ")
 }

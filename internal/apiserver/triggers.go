@@ -7,9 +7,7 @@ import (
 	"github.com/bivyfn/bivy/api"
 )
 
-const nextRunsShown = 5
-
-// withTriggerStatus replaces each timer, queue and watch with a copy that has its status.
+// withTriggerStatus replaces each event trigger with a copy that has its status.
 func (s *server) withTriggerStatus(ctx context.Context, objects []api.Object) error {
 	var uids []string
 	for _, o := range objects {
@@ -26,6 +24,10 @@ func (s *server) withTriggerStatus(ctx context.Context, objects []api.Object) er
 	}
 	led, err := s.Store.HasLeader(ctx, "triggers")
 	for i, o := range objects {
+		trigger, ok := o.(api.EventTrigger)
+		if !ok {
+			continue
+		}
 		record := records[o.Meta().UID]
 		status := record.Status
 		if !led || record.ResourceVersion != o.Meta().ResourceVersion {
@@ -34,26 +36,7 @@ func (s *server) withTriggerStatus(ctx context.Context, objects []api.Object) er
 		if !led {
 			status.Problem = "no server with the triggers role is leading; check that one has that role and reaches Consul"
 		}
-		switch t := o.(type) {
-		case *api.Timer:
-			status.NextRuns = nextRuns(t.Spec)
-			objects[i] = &api.Timer{Metadata: t.Metadata, Spec: t.Spec, Status: status}
-		case *api.Queue:
-			objects[i] = &api.Queue{Metadata: t.Metadata, Spec: t.Spec, Status: status}
-		case *api.Watch:
-			objects[i] = &api.Watch{Metadata: t.Metadata, Spec: t.Spec, Status: status}
-		}
+		objects[i] = trigger.WithStatus(status, time.Now())
 	}
 	return err
-}
-
-func nextRuns(spec api.TimerSpec) (runs []time.Time) {
-	next, err := spec.Schedule()
-	if err != nil {
-		return nil // the timer's last error says why
-	}
-	for at := next(time.Now()); !at.IsZero() && len(runs) < nextRunsShown; at = next(at) {
-		runs = append(runs, at)
-	}
-	return runs
 }

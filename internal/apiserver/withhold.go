@@ -1,7 +1,6 @@
 package apiserver
 
 import (
-	"slices"
 	"strings"
 
 	"github.com/bivyfn/bivy/api"
@@ -62,25 +61,7 @@ func (r *request) withholdObject(object api.Object) api.Object {
 	if r.seesOutput(object.Meta().Namespace) {
 		return object
 	}
-	switch o := object.(type) {
-	case *api.Package:
-		p := *o
-		p.Status.BuildError, p.Status.BuildLog, p.Status.BuildLogStart = hide(p.Status.BuildError), "", 0
-		return &p
-	case *api.Function:
-		f := *o
-		f.Status.Versions = slices.Clone(f.Status.Versions)
-		for i, version := range f.Status.Versions {
-			f.Status.Versions[i].Error = hide(version.Error)
-		}
-		return &f
-	case api.EventTrigger:
-		// Only the copy that withTriggerStatus made has a status.
-		if status := o.Report(); status.LastError != nil {
-			status.LastError = hideFailure(status.LastError)
-		}
-	}
-	return object
+	return object.WithoutOutput(withheld)
 }
 
 func (r *request) withholdError(err error) error {

@@ -37,10 +37,7 @@ func environmentSettings(s *settings[*api.Environment]) finisher[*api.Environmen
 		return e.Spec.Builder
 	}
 	s.text("language", "The built-in runtime's `name`: "+strings.Join(api.Languages(), ", ")+".", func(e E) *string { return &e.Spec.Language })
-	s.number("pool-size", "The `number` of allocations that wait for functions.", 0, func(e E) *int {
-		e.Spec.PoolSize = new(int)
-		return e.Spec.PoolSize
-	})
+	setting(s, "pool-size", "The `number` of allocations that wait for functions.", parseOptionalNumber, func(e E) **int { return &e.Spec.PoolSize })
 	setting(s, "functions-per-allocation", "A `number`, or infinite.", api.ParseCapacity, func(e E) *api.Capacity { return &e.Spec.FunctionsPerAllocation })
 	s.text("driver", "The Nomad `driver`: docker, exec or raw_exec.", func(e E) *string { return &e.Spec.Runtime.Driver })
 	s.text("image", "The runtime's Docker `image`.", func(e E) *string { return &e.Spec.Runtime.Image })

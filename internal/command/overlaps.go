@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/bivyfn/bivy/api"
+	"github.com/bivyfn/bivy/internal/overlap"
 	"github.com/bivyfn/bivy/jobspecs"
 )
 
@@ -11,7 +12,7 @@ import (
 func (x *execution) overlaps(ctx context.Context, project *jobspecs.Project, set changeset) (*api.Overlaps, error) {
 	var changes []api.Change
 	add := func(action api.Action, o api.Object) {
-		if o.Kind() == api.KindRoute || o.Kind() == api.KindQueue {
+		if overlap.Possible(o) {
 			changes = append(changes, api.Change{Action: action, Object: o})
 		}
 	}

@@ -43,6 +43,12 @@ func parseNumber(text string, least int) (int, error) {
 	return n, nil
 }
 
+// parseOptionalNumber is for a field in which nil, not zero, stands for the default.
+func parseOptionalNumber(text string) (*int, error) {
+	n, err := parseNumber(text, 0)
+	return &n, err
+}
+
 func (s *settings[T]) duration(name, usage string, field func(T) *api.Duration) {
 	setting(s, name, usage, func(text string) (d api.Duration, err error) {
 		if err = d.UnmarshalText([]byte(text)); err == nil && d <= 0 {

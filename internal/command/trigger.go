@@ -96,8 +96,5 @@ func (x *execution) awaitTriggers(ctx context.Context, objects []api.Object) err
 // maxRetries declares the flag for a field that stays nil unless the flag is given.
 func (s *settings[T]) maxRetries(field func(T) **int) {
 	usage := fmt.Sprintf("The `number` of calls that may follow a failed one. Default: %d.", api.DefaultMaxRetries)
-	s.number("max-retries", usage, 0, func(o T) *int {
-		*field(o) = new(int)
-		return *field(o)
-	})
+	setting(s, "max-retries", usage, parseOptionalNumber, field)
 }

@@ -63,7 +63,7 @@ func Validate(changes []api.Change) error {
 		var err error
 		switch change.Action {
 		case api.ActionCreate, api.ActionUpdate:
-			err = change.Object.Validate()
+			err = validate(change.Object)
 		case api.ActionDelete:
 			err = key.Validate()
 		default:
@@ -78,6 +78,14 @@ func Validate(changes []api.Change) error {
 		seen[key] = true
 	}
 	return nil
+}
+
+// validate also refuses a kind that is not in api's registry, which is what asks for its rules.
+func validate(o api.Object) error {
+	if o.Kind().New() == nil {
+		return api.Errorf(api.ErrorInvalidArgument, "its kind is not one of %v", api.Kinds())
+	}
+	return o.Validate()
 }
 
 // Blame says which object an error is about.
@@ -199,15 +207,11 @@ func (tx *Tx) successor(before, wanted api.Object) (api.Object, error) {
 	meta.UID, meta.CreatedAt, meta.UpdatedAt, meta.ResourceVersion = uuid.NewString(), now, now, tx.revision()
 	if before != nil {
 		meta.UID, meta.CreatedAt = before.Meta().UID, before.Meta().CreatedAt
+		after.InheritStatus(before)
 	}
-	switch o := after.(type) {
-	case *api.Function:
-		if old, ok := before.(*api.Function); ok {
-			o.Status = old.Status
-		}
-	case *api.Package:
+	if p, ok := after.(*api.Package); ok {
 		old, _ := before.(*api.Package)
-		o.Status = release.PackageStatus(old, &o.Spec, uuid.NewString())
+		p.Status = release.PackageStatus(old, &p.Spec, uuid.NewString())
 	}
 	return after, nil
 }

@@ -175,7 +175,6 @@ func (m *Mirror) record(event Event, pair *consul.KVPair) {
 
 // sortEvents puts objects before those that refer to them.
 func sortEvents(events []Event) {
-	kinds := api.Kinds()
 	slices.SortFunc(events, func(a, b Event) int {
 		return slices.Index(kinds, a.Key.Kind) - slices.Index(kinds, b.Key.Kind)
 	})

@@ -67,7 +67,7 @@ func PlanRestore(objects []api.Object, revision uint64) (*Restoration, error) {
 // checkRestored asks for what always holds in a store, which is less than a new
 // write must meet: a pinned version may have failed since, for example.
 func checkRestored(o api.Object, all map[api.Key]api.Object, revision uint64) error {
-	if err := o.Validate(); err != nil {
+	if err := validate(o); err != nil {
 		return err
 	}
 	if meta := o.Meta(); uuid.Validate(meta.UID) != nil || meta.ResourceVersion == 0 || meta.ResourceVersion > revision {
@@ -95,21 +95,16 @@ func checkRestored(o api.Object, all map[api.Key]api.Object, revision uint64) er
 	return nil
 }
 
-// renew cuts an object's ties to what ran in the old cluster.
-func renew(object api.Object) {
-	// Instances and cursors go by UID, and old ones may linger. But a queue's UID
-	// names its subscription, where the broker keeps the unread messages.
-	if object.Kind() != api.KindQueue {
-		object.Meta().UID = uuid.NewString()
+// renew cuts an object's ties to what ran in the old cluster. Instances and cursors go by UID, and old ones may linger.
+func renew(o api.Object) {
+	if trigger, ok := o.(api.EventTrigger); ok {
+		trigger.Renew(uuid.NewString(), time.Now().UTC().Truncate(time.Millisecond))
+		return
 	}
-	switch o := object.(type) {
-	case *api.Timer:
-		// A timer without a cursor counts its slots from here.
-		o.Metadata.UpdatedAt = time.Now().UTC().Truncate(time.Millisecond)
-	case *api.Package:
-		if old := o.Status; old.Build == api.BuildPending || old.Build == api.BuildRunning {
-			o.Status = release.PendingBuild(uuid.NewString(), old.Artifact)
-			o.Status.ForceBuild = old.ForceBuild
-		}
+	o.Meta().UID = uuid.NewString()
+	if p, ok := o.(*api.Package); ok && (p.Status.Build == api.BuildPending || p.Status.Build == api.BuildRunning) {
+		forced := p.Status.ForceBuild
+		p.Status = release.PendingBuild(uuid.NewString(), p.Status.Artifact)
+		p.Status.ForceBuild = forced
 	}
 }

@@ -38,6 +38,9 @@ const (
 	maxOperations = 64
 )
 
+// kinds is api.Kinds, which is asked for with every key.
+var kinds = api.Kinds()
+
 // Store reads and writes objects. It is safe for concurrent use.
 type Store struct {
 	consul *consul.Client
@@ -58,14 +61,14 @@ func (s *Store) Get(ctx context.Context, key api.Key) (api.Object, error) {
 }
 
 // List reads all objects of some kinds at one instant, and fails if any is unreadable.
-func (s *Store) List(ctx context.Context, kinds ...api.Kind) ([]api.Object, error) {
+func (s *Store) List(ctx context.Context, wanted ...api.Kind) ([]api.Object, error) {
 	pairs, _, err := s.consul.KV().List(objectsPrefix, readOptions(ctx))
 	if err != nil {
 		return nil, unavailable(ctx, err)
 	}
 	var objects []api.Object
 	for _, pair := range pairs {
-		if key, ok := parseKeyPath(strings.TrimPrefix(pair.Key, objectsPrefix)); ok && slices.Contains(kinds, key.Kind) {
+		if key, ok := parseKeyPath(strings.TrimPrefix(pair.Key, objectsPrefix)); ok && slices.Contains(wanted, key.Kind) {
 			o := key.Kind.New()
 			if err := decode(pair.Key, pair.Value, o); err != nil {
 				return nil, err
@@ -104,7 +107,7 @@ func objectPath(key api.Key) string { return objectsPrefix + keyPath(key) + valu
 // parseKeyPath undoes keyPath. A kind that this release does not know gives false.
 func parseKeyPath(path string) (api.Key, bool) {
 	parts := strings.Split(strings.TrimSuffix(path, valueSuffix), "/")
-	if len(parts) != 3 || !slices.Contains(api.Kinds(), api.Kind(parts[0])) {
+	if len(parts) != 3 || !slices.Contains(kinds, api.Kind(parts[0])) {
 		return api.Key{}, false
 	}
 	return api.Key{Kind: api.Kind(parts[0]), Namespace: parts[1], Name: parts[2]}, true
