@@ -8,19 +8,19 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/bivyfn/bivy/internal/language"
 	"github.com/bivyfn/bivy/internal/nomadjob"
 )
 
 // A task may inherit the Nomad agent's environment, credentials included, so
 // builds get only what is listed here, and what the operator sets for them.
-var passedNames = []string{
+var passedNames = append(language.Collect(func(l language.Language) []string { return l.Build.Variables }),
 	"PATH", "HOME", "USER", "LOGNAME", "LANG", "LANGUAGE", "TZ", "TMPDIR",
 	"HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "all_proxy", "no_proxy",
-	"SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS",
-	"LD_LIBRARY_PATH", "PYTHONPATH", "PYTHONHOME", "VIRTUAL_ENV", "NODE_PATH", "JAVA_HOME", "GEM_HOME", "CUDA_HOME",
-	"GOROOT", "GOPATH", "GOTOOLCHAIN", "CARGO_HOME", "RUSTUP_HOME",
+	"SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE",
+	"LD_LIBRARY_PATH", "JAVA_HOME", "GEM_HOME", "CUDA_HOME", "CARGO_HOME", "RUSTUP_HOME",
 	"NOMAD_ALLOC_ID", "NOMAD_CPU_LIMIT", "NOMAD_MEMORY_LIMIT", nomadjob.DevClusterVariable,
-}
+)
 
 // envOf returns what the operator sets for a namespace's builds.
 func (c *Config) envOf(namespace string) map[string]string {

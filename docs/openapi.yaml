@@ -804,7 +804,7 @@ components:
     EnvironmentSpec:
       type: object
       properties:
-        language: {type: string, enum: [python, node, go, binary], description: Without it `runtime.command` is required.}
+        language: {type: string, description: "A built-in language, such as `python`, `node`, `go` or `binary`. Without it `runtime.command` is required."}
         pool_size: {type: integer, default: 3}
         functions_per_allocation: {$ref: "#/components/schemas/Capacity"}
         runtime: {$ref: "#/components/schemas/Runtime"}

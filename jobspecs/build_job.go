@@ -7,14 +7,13 @@ import (
 	nomad "github.com/hashicorp/nomad/api"
 
 	"github.com/bivyfn/bivy/api"
+	"github.com/bivyfn/bivy/internal/language"
 	"github.com/bivyfn/bivy/internal/nomadjob"
 )
 
 const (
 	// buildCPU is the least MHz that a build reserves.
 	buildCPU = 500
-	// goBuildImage has the compiler, which the runtime's image does not need.
-	goBuildImage = "golang:1"
 	// cacheMount is where a build gets its namespace's cache volume.
 	cacheMount = "/var/cache/bivy"
 )
@@ -56,10 +55,9 @@ func BuildRuntime(s *api.EnvironmentSpec, p Platform) api.Runtime {
 	case s.Builder != nil && s.Builder.Image != "":
 		r.Driver, r.Image = "docker", s.Builder.Image
 	case r.Driver != "docker":
-	case s.Language == "go":
-		r.Image = goBuildImage
 	default:
-		r.Image = cmp.Or(s.Runtime.Image, stockImages[s.Language])
+		stock := language.Named(s.Language)
+		r.Image = cmp.Or(stock.Build.Image, s.Runtime.Image, stock.Image)
 	}
 	return r
 }

@@ -13,6 +13,7 @@ import (
 	nomad "github.com/hashicorp/nomad/api"
 
 	"github.com/bivyfn/bivy/api"
+	"github.com/bivyfn/bivy/internal/language"
 	"github.com/bivyfn/bivy/internal/nomadjob"
 	"github.com/bivyfn/bivy/internal/workerapi"
 )
@@ -23,14 +24,6 @@ const (
 	// containerWorker is where the worker is mounted in a container.
 	containerWorker = "/opt/bivy/bivy"
 )
-
-var stockImages = map[string]string{
-	"python": "python:3.13-slim",
-	"node":   "node:22-slim",
-	// This is Debian with CA certificates and curl.
-	"go":     "buildpack-deps:stable-curl",
-	"binary": "buildpack-deps:stable-curl",
-}
 
 // Platform is what the operator decides for all environments. Nomad
 // interpolates WorkerPath and Env.
@@ -154,7 +147,7 @@ func bivyTask(name, command string, s *api.EnvironmentSpec, p Platform) (*nomad.
 	case "exec", "raw_exec":
 		task.Config = map[string]any{"command": p.WorkerPath, "args": []string{command}}
 	case "docker":
-		image := cmp.Or(s.Runtime.Image, stockImages[s.Language])
+		image := cmp.Or(s.Runtime.Image, language.Named(s.Language).Image)
 		if image == "" {
 			return nil, errors.New("runtime.image is required to run a runtime of your own under docker")
 		}

@@ -34,15 +34,6 @@ func (o occupancy) room() int {
 	return max(places, 0)
 }
 
-// firstFootprint is a guess at an instance's memory, until some have been measured.
-func firstFootprint(language string) int64 {
-	switch language {
-	case "python", "go", "binary":
-		return 6 * mebibyte
-	}
-	return 32 * mebibyte
-}
-
 // supply compares the places that a pool has with those that it needs.
 type supply struct {
 	// needed covers the reserve and the waiting loads.

@@ -7,6 +7,7 @@ import (
 	nomad "github.com/hashicorp/nomad/api"
 
 	"github.com/bivyfn/bivy/api"
+	"github.com/bivyfn/bivy/internal/language"
 	"github.com/bivyfn/bivy/internal/nomadjob"
 	"github.com/bivyfn/bivy/jobspecs"
 )
@@ -133,7 +134,7 @@ func (s *Scheduler) syncEnvironment(p *pool, now time.Time) {
 		p.job, p.failure = nil, err.Error()
 	}
 	if env != nil {
-		p.footprint = firstFootprint(env.Spec.Language)
+		p.footprint = language.Named(env.Spec.Language).Footprint.Reserved
 	}
 	for _, v := range s.versions {
 		if v.id.Namespace == p.key.Namespace && v.def != nil && v.def.Environment == p.key.Name {

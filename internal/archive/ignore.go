@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/bivyfn/bivy/internal/language"
 	"github.com/bivyfn/bivy/internal/textfile"
 )
 
@@ -15,11 +16,10 @@ import (
 const IgnoreFile = ".bivyignore"
 
 // ignoredByDefault comes before the user's rules, so that "!" can undo it.
-var ignoredByDefault = []string{
+var ignoredByDefault = append(language.Collect(func(l language.Language) []string { return l.Ignored }),
 	".git", ".hg", ".svn", ".bivy", IgnoreFile, "*.bivy.hcl", ".env", ".env.*",
-	".venv", "__pycache__", ".mypy_cache", ".pytest_cache", ".ruff_cache",
 	".DS_Store", "._*", "Thumbs.db", ".*.swp",
-}
+)
 
 // rule is one line in gitignore's syntax.
 type rule struct {

@@ -15,6 +15,7 @@ import (
 
 	"github.com/bivyfn/bivy/builder"
 	"github.com/bivyfn/bivy/internal/confine"
+	"github.com/bivyfn/bivy/internal/language"
 	"github.com/bivyfn/bivy/internal/nomadjob"
 	"github.com/bivyfn/bivy/internal/server"
 )
@@ -37,8 +38,7 @@ var buildTaskCommand = command{
 	},
 }
 
-// toolSetting names Go's variables one by one, since GO* would take in GOOGLE_APPLICATION_CREDENTIALS.
-var toolSetting = regexp.MustCompile(`^(PIP_.+|(?i:npm_config_.+)|GO(PROXY|NOPROXY|PRIVATE|SUMDB|NOSUMDB|INSECURE|VCS|FLAGS|TOOLCHAIN|ROOT|PATH|ENV|CACHE|MODCACHE))$`)
+var toolSetting = regexp.MustCompile(`^(` + strings.Join(language.Collect(func(l language.Language) []string { return []string{l.Build.Settings} }), "|") + `)$`)
 
 // useOwnBuildSettings makes builds under bivy dev fetch and cache as the user's own tools do.
 func useOwnBuildSettings(ctx context.Context, config *server.Config) {

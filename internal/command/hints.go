@@ -3,7 +3,6 @@ package command
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -12,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/bivyfn/bivy/api"
+	"github.com/bivyfn/bivy/internal/language"
 	"github.com/bivyfn/bivy/jobspecs"
 )
 
@@ -43,9 +43,9 @@ func (x *execution) warnOfStoredFailures(ctx context.Context, project *jobspecs.
 }
 
 var (
-	missingModule  = regexp.MustCompile(`(?:Cannot find module|Cannot find package|No module named) '?([^'\n]*)`)
-	scriptSuffixes = []string{".py", ".js", ".mjs", ".cjs"}
-	requirement    = regexp.MustCompile(`(?m)^\s*[^#\s]`)
+	missingWords   = language.Collect(func(l language.Language) []string { return l.Imports.Missing })
+	missingModule  = regexp.MustCompile(`(?:` + strings.Join(missingWords, "|") + `) '?([^'\n]*)`)
+	scriptSuffixes = language.Collect(func(l language.Language) []string { return l.Imports.Suffixes })
 )
 
 // suggestSource explains a failed import by what a package was not given: a build, or the files beside its code.
@@ -72,8 +72,12 @@ func suggestSource(project *jobspecs.Project, failure error) error {
 			if list := dependencyList(code); list != "" {
 				failure = fmt.Errorf("%w\nNothing installs what %s lists, because %s is given as `code`. Give the folder as `source` to have it built", failure, list, api.KeyOf(p))
 			}
-		case hasFile(source, "pyproject.toml") && !hasFile(source, "requirements.txt"):
-			failure = fmt.Errorf("%w\nThe build of %s does not read pyproject.toml. List the dependencies in requirements.txt", failure, api.KeyOf(p))
+		default:
+			for _, l := range language.Rows() {
+				if i := l.Imports; i.Unread != "" && hasFile(source, i.Unread) && !hasFile(source, i.Manifest) {
+					failure = fmt.Errorf("%w\nThe build of %s does not read %s. List the dependencies in %s", failure, api.KeyOf(p), i.Unread, i.Manifest)
+				}
+			}
 		}
 	}
 	return failure
@@ -98,14 +102,11 @@ func dependencyList(code string) string {
 	if info, err := os.Stat(code); err == nil && !info.IsDir() {
 		code = filepath.Dir(code)
 	}
-	var manifest struct{ Dependencies map[string]any }
-	file := filepath.Join(code, "package.json")
-	if text, err := os.ReadFile(file); err == nil && json.Unmarshal(text, &manifest) == nil && len(manifest.Dependencies) > 0 {
-		return file
-	}
-	file = filepath.Join(code, "requirements.txt")
-	if text, err := os.ReadFile(file); err == nil && requirement.Match(text) {
-		return file
+	for _, l := range language.Rows() {
+		file := filepath.Join(code, l.Imports.Manifest)
+		if text, err := os.ReadFile(file); err == nil && l.Imports.ListsAny != nil && l.Imports.ListsAny(text) {
+			return file
+		}
 	}
 	return ""
 }

@@ -18,6 +18,7 @@ import (
 	"strings"
 
 	"github.com/bivyfn/bivy/api"
+	"github.com/bivyfn/bivy/internal/language"
 	"github.com/bivyfn/bivy/jobspecs"
 )
 
@@ -29,17 +30,12 @@ const (
 	starterSpec = "hello.bivy.hcl"
 )
 
-// otherNames holds what people call a language, where that is too far off for didYouMean.
-var otherNames = map[string]string{
-	"py": "python", "js": "node", "javascript": "node", "golang": "go", "sh": "binary", "bash": "binary", "shell": "binary",
-}
-
 var initCommand = command{
 	name:     "init",
 	synopsis: "Write a starter project",
 	usage:    "LANGUAGE [DIR]",
 	details: "Writes a function named hello, and a spec with its route and the project's name, into DIR or the working folder. " +
-		"LANGUAGE is python, node, go or binary. If a file is in the way, nothing is written.",
+		"LANGUAGE is " + languageChoice() + ". If a file is in the way, nothing is written.",
 	example: "bivy init python hello",
 	offline: true,
 	setup: func(*flagSet) runFunc {
@@ -53,8 +49,8 @@ var initCommand = command{
 	},
 }
 
-func (x *execution) initProject(language, dir string) error {
-	files, err := readStarter(language)
+func (x *execution) initProject(languageName, dir string) error {
+	files, err := readStarter(languageName)
 	if err != nil {
 		return err
 	}
@@ -96,16 +92,23 @@ func projectBlock(dir string) []byte {
 		"  name = \"%.50s-%.6s\"\n}\n\n", cmp.Or(word, "project"), strings.ToLower(rand.Text()))
 }
 
+func languageChoice() string {
+	names := api.Languages()
+	return strings.Join(names[:len(names)-1], ", ") + " or " + names[len(names)-1]
+}
+
 // readStarter returns the contents of a language's files by name.
-func readStarter(language string) (map[string][]byte, error) {
-	if languages := api.Languages(); !slices.Contains(languages, language) {
-		meant := language
-		if name, ok := otherNames[strings.ToLower(language)]; ok {
-			meant = name
+func readStarter(name string) (map[string][]byte, error) {
+	if names := api.Languages(); !slices.Contains(names, name) {
+		meant := name
+		for _, l := range language.Rows() {
+			if slices.Contains(l.Aliases, strings.ToLower(name)) {
+				meant = l.Name
+			}
 		}
-		return nil, usagef("the language %q is not one of %s%s", language, strings.Join(languages, ", "), didYouMean(meant, languages))
+		return nil, usagef("the language %q is not one of %s%s", name, strings.Join(names, ", "), didYouMean(meant, names))
 	}
-	folder := path.Join("starters", language)
+	folder := path.Join("starters", name)
 	entries, err := starters.ReadDir(folder)
 	if err != nil {
 		return nil, err

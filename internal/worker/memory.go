@@ -4,6 +4,7 @@ import (
 	"os"
 	"time"
 
+	"github.com/bivyfn/bivy/internal/language"
 	"github.com/bivyfn/bivy/internal/workerapi"
 )
 
@@ -20,11 +21,10 @@ const (
 // firstEstimate stands for an instance until any has been measured. The scheduler
 // takes it for a measurement, so one that is too low overfills the allocation.
 func firstEstimate(c workerapi.Config) int64 {
-	switch {
-	case c.Language == "python", c.Language == "go", c.Language == "binary", c.Runtime.Multiplex:
-		return 4 << 20
+	if c.Runtime.Multiplex {
+		return language.Small.Reported
 	}
-	return 32 << 20 // a whole interpreter of its own
+	return language.Named(c.Language).Footprint.Reported
 }
 
 // memoryRecord is what the last sample found. Each instance holds its own share.

@@ -1,0 +1,64 @@
+package language
+
+import (
+	"encoding/json"
+	"regexp"
+)
+
+// table has a row for each language that differs from the defaults, in alphabetical order.
+var table = []Language{
+	{
+		Name:      "binary",
+		Aliases:   []string{"sh", "bash", "shell"},
+		Footprint: Small,
+	},
+	{
+		Name:      "go",
+		Aliases:   []string{"golang"},
+		Footprint: Small,
+		Build: Build{
+			Image:     "golang:1",
+			Variables: []string{"GOROOT", "GOPATH", "GOTOOLCHAIN"},
+			// One by one, since GO.* would take in GOOGLE_APPLICATION_CREDENTIALS.
+			Settings: `GO(PROXY|NOPROXY|PRIVATE|SUMDB|NOSUMDB|INSECURE|VCS|FLAGS|TOOLCHAIN|ROOT|PATH|ENV|CACHE|MODCACHE)`,
+		},
+	},
+	{
+		Name:      "node",
+		Aliases:   []string{"js", "javascript"},
+		Image:     "node:22-slim",
+		Variables: []string{"NODE_PATH", "NODE_ENV", "NODE_OPTIONS", "NODE_EXTRA_CA_CERTS"},
+		Build: Build{
+			Variables: []string{"NODE_PATH", "NODE_EXTRA_CA_CERTS"},
+			Settings:  `(?i:npm_config_.+)`,
+		},
+		Imports: Imports{
+			Missing:  []string{"Cannot find module", "Cannot find package"},
+			Suffixes: []string{".js", ".mjs", ".cjs"},
+			Manifest: "package.json",
+			ListsAny: func(text []byte) bool {
+				var manifest struct{ Dependencies map[string]any }
+				return json.Unmarshal(text, &manifest) == nil && len(manifest.Dependencies) > 0
+			},
+		},
+	},
+	{
+		Name:      "python",
+		Aliases:   []string{"py"},
+		Image:     "python:3.13-slim",
+		Footprint: Small,
+		Variables: []string{"PYTHONPATH", "PYTHONHOME", "VIRTUAL_ENV"},
+		Ignored:   []string{".venv", "__pycache__", ".mypy_cache", ".pytest_cache", ".ruff_cache"},
+		Build: Build{
+			Variables: []string{"PYTHONPATH", "PYTHONHOME", "VIRTUAL_ENV"},
+			Settings:  `PIP_.+`,
+		},
+		Imports: Imports{
+			Missing:  []string{"No module named"},
+			Suffixes: []string{".py"},
+			Manifest: "requirements.txt",
+			ListsAny: regexp.MustCompile(`(?m)^\s*[^#\s]`).Match,
+			Unread:   "pyproject.toml",
+		},
+	},
+}
