@@ -5,6 +5,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/bivyfn/bivy/api"
+	"github.com/bivyfn/bivy/internal/runtimes/proc"
 )
 
 // excerpt is the end of a log: valid UTF-8, after Start bytes that were dropped.
@@ -35,29 +36,32 @@ func (e excerpt) noting(note string) excerpt {
 	return e.then(excerpt{Text: line})
 }
 
-// tail collects output. It mends invalid UTF-8 at once, or JSON would do so later and shift the offsets.
-type tail struct {
-	mu   sync.Mutex
-	kept excerpt
+// buildLog collects output. It mends invalid UTF-8 at once, or JSON would do so later and shift the offsets.
+type buildLog struct {
+	tail *proc.Tail
+
+	mu sync.Mutex
 	// partial is the start of a character that the next write may complete.
 	partial []byte
 }
 
-func (t *tail) Write(p []byte) (int, error) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	rest := append(t.partial, p...)
+func newBuildLog() *buildLog { return &buildLog{tail: proc.NewTail(api.MaxBuildLog)} }
+
+func (l *buildLog) Write(p []byte) (int, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	rest := append(l.partial, p...)
 	text := make([]byte, 0, len(rest))
 	for utf8.FullRune(rest) {
 		r, size := utf8.DecodeRune(rest)
 		text, rest = utf8.AppendRune(text, r), rest[size:]
 	}
-	t.kept, t.partial = t.kept.then(excerpt{Text: string(text)}), append([]byte(nil), rest...)
+	l.partial = append([]byte(nil), rest...)
+	_, _ = l.tail.Write(text)
 	return len(p), nil
 }
 
-func (t *tail) excerpt() excerpt {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.kept
+func (l *buildLog) excerpt() excerpt {
+	text, dropped := l.tail.Snapshot()
+	return excerpt{}.then(excerpt{dropped, text})
 }

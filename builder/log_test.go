@@ -14,7 +14,7 @@ func TestTailKeepsTheEndAsValidTextHoweverItIsWritten(t *testing.T) {
 	written := strings.Repeat("aé€😀\xff\n", 4000)
 	whole := strings.ToValidUTF8(written, "\uFFFD")
 	for _, size := range []int{7, 1000, len(written)} {
-		var log tail
+		log := newBuildLog()
 		for rest := written; rest != ""; rest = rest[min(size, len(rest)):] {
 			_, err := log.Write([]byte(rest[:min(size, len(rest))]))
 			require.NoError(t, err)

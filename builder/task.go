@@ -25,7 +25,7 @@ type task struct {
 	manager ticket
 	order   order
 	dir     string
-	log     tail
+	log     *buildLog
 }
 
 // RunTask does the build that its allocation was dispatched for. A build's own
@@ -38,7 +38,7 @@ func RunTask(ctx context.Context) error {
 	if taskDir == "" {
 		return errors.New("this command runs only in a build's allocation")
 	}
-	t := &task{dir: filepath.Join(taskDir, "build")}
+	t := &task{dir: filepath.Join(taskDir, "build"), log: newBuildLog()}
 	// Nomad keeps a dead allocation's files for a long time.
 	defer func() { _ = os.RemoveAll(t.dir) }()
 	payload, err := os.ReadFile(filepath.Join(taskDir, nomadjob.BuildPayloadFile))
@@ -63,7 +63,7 @@ func (t *task) run(ctx context.Context) error {
 	}
 	building, stop := context.WithCancelCause(ctx)
 	var reporter sync.WaitGroup
-	reporter.Go(func() { stop(t.manager.keepReporting(building, &t.log)) })
+	reporter.Go(func() { stop(t.manager.keepReporting(building, t.log)) })
 	err := t.build(building)
 	abandoned := context.Cause(building)
 	stop(nil)
@@ -87,7 +87,7 @@ func (t *task) build(ctx context.Context) error {
 	}
 	if s.Cache != "" {
 		if err := cmp.Or(os.MkdirAll(s.Cache, 0o755), unix.Access(s.Cache, unix.W_OK)); err != nil {
-			fmt.Fprintf(&t.log, "bivy: building without a cache, as %s cannot be written: %v\n", s.Cache, err)
+			fmt.Fprintf(t.log, "bivy: building without a cache, as %s cannot be written: %v\n", s.Cache, err)
 			s.Cache = ""
 		}
 	}
@@ -97,7 +97,7 @@ func (t *task) build(ctx context.Context) error {
 	}
 	limited, cancel := context.WithTimeoutCause(ctx, t.order.Timeout, errors.New(overdue(t.order.Timeout)))
 	defer cancel()
-	if err := s.supervise(limited, env, &t.log); err != nil {
+	if err := s.supervise(limited, env, t.log); err != nil {
 		return cmp.Or(context.Cause(limited), err)
 	}
 	if err := checkResult(s.Deploy); err != nil {

@@ -51,7 +51,7 @@ func (t ticket) source(sum api.Checksum) api.Archive {
 }
 
 // keepReporting sends the log as it grows. It returns an error when the manager is gone, or no longer wants the build.
-func (t ticket) keepReporting(ctx context.Context, log *tail) error {
+func (t ticket) keepReporting(ctx context.Context, log *buildLog) error {
 	var sent excerpt
 	for sentAt := time.Now(); blocking.Sleep(ctx, reportInterval); {
 		if now := log.excerpt(); now != sent || time.Since(sentAt) >= heartbeat {

@@ -3,7 +3,6 @@ package router
 import (
 	"context"
 	"errors"
-	"io"
 	"net/http"
 	"os"
 	"strings"
@@ -11,6 +10,7 @@ import (
 
 	"golang.org/x/net/http/httpguts"
 
+	"github.com/bivyfn/bivy/internal/runtimes/proc"
 	"github.com/bivyfn/bivy/internal/stall"
 )
 
@@ -60,22 +60,22 @@ func (x *exchange) tunnel() *failure {
 	_ = header.Write(buffered)
 	_, _ = buffered.WriteString("\r\n")
 	_ = buffered.Flush()
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
+	r := proc.Relay{
+		Caller: caller, FromCaller: buffered.Reader, Server: function, FromServer: x.in, Linger: linger,
 		// While a write is blocked, nobody would see the caller leave.
-		if _, err := io.Copy(stall.Writer(function, timeout), buffered.Reader); errors.Is(err, os.ErrDeadlineExceeded) {
-			resetOnClose(function, true)
-		}
-		// The function gets a moment for its last words.
-		if half, ok := function.(interface{ CloseWrite() error }); ok {
-			_ = half.CloseWrite()
-		}
-		_ = function.SetReadDeadline(time.Now().Add(linger))
-		_ = caller.SetWriteDeadline(time.Now().Add(linger))
-	}()
-	_, _ = io.Copy(caller, x.in)
-	closeBoth()
-	<-done
+		ToServer: stall.Writer(function, timeout),
+		UploadFailed: func(err error) {
+			if errors.Is(err, os.ErrDeadlineExceeded) {
+				resetOnClose(function, true)
+			}
+		},
+	}
+	r.Start()
+	select {
+	case <-r.Uploaded(): // The function gets a moment to finish its answer.
+	case <-r.Downloaded():
+		closeBoth()
+	}
+	r.Finish()
 	return nil
 }

@@ -15,6 +15,7 @@ import (
 	"syscall"
 
 	"github.com/bivyfn/bivy/api"
+	"github.com/bivyfn/bivy/internal/runtimes/proc"
 )
 
 // channelMaxAnswer bounds a runtime's answer to a load request.
@@ -57,7 +58,7 @@ type channelAnswer struct {
 
 // newChannel also returns the runtime's end, which the caller passes on and closes.
 func newChannel() (*channel, *os.File, error) {
-	conn, peer, err := SocketPair()
+	conn, peer, err := proc.SocketPair()
 	if err != nil {
 		return nil, nil, err
 	}
@@ -164,7 +165,7 @@ func (c *channel) send(id uint64, socket syscall.Conn) error {
 
 // relay serves a connection that has no descriptor to pass, by copying its bytes.
 func (c *channel) relay(conn net.Conn) {
-	near, far, err := SocketPair()
+	near, far, err := proc.SocketPair()
 	if err != nil {
 		_ = conn.Close()
 		return

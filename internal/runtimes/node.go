@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/bivyfn/bivy/api"
+	"github.com/bivyfn/bivy/internal/runtimes/proc"
 )
 
 //go:embed node/*.js
@@ -142,7 +143,7 @@ func (h *nodeHost) warmUp(ctx context.Context, p *nodeProcess) error {
 			return err
 		}
 	}
-	ours, file, err := SocketPair()
+	ours, file, err := proc.SocketPair()
 	if err != nil {
 		return err
 	}

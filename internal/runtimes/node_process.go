@@ -18,6 +18,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/bivyfn/bivy/api"
+	"github.com/bivyfn/bivy/internal/runtimes/proc"
 )
 
 // nodeMessage is a line on Node's IPC channel. Node keeps a message whose Cmd
@@ -58,7 +59,7 @@ type nodeProcess struct {
 
 // startNodeProcess runs the runtime that is in dir. workDir may be empty.
 func startNodeProcess(node, dir, workDir string, config Config) (*nodeProcess, error) {
-	channel, theirs, err := SocketPair()
+	channel, theirs, err := proc.SocketPair()
 	if err != nil {
 		return nil, err
 	}

@@ -12,6 +12,8 @@ import (
 	"path/filepath"
 	"syscall"
 	"time"
+
+	"github.com/bivyfn/bivy/internal/runtimes/proc"
 )
 
 // pythonGrace bounds waits for a process that has been told to end, and for its output.
@@ -42,7 +44,7 @@ type pythonReport struct {
 
 // pythonStartParent starts a parent that lives until ctx ends. The caller must call run.
 func pythonStartParent(ctx context.Context, interpreter, script string, env []string) (*pythonParent, error) {
-	control, peer, err := SocketPair()
+	control, peer, err := proc.SocketPair()
 	if err != nil {
 		return nil, err
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/bivyfn/bivy/api"
 	"github.com/bivyfn/bivy/internal/observe/logbook"
 	"github.com/bivyfn/bivy/internal/observe/redact"
+	"github.com/bivyfn/bivy/internal/runtimes/proc"
 	"github.com/bivyfn/bivy/internal/workerapi"
 )
 
@@ -33,9 +34,9 @@ type output struct {
 	version        workerapi.Version
 	secrets        redact.Redactor
 	stdout, stderr stream
+	tail           *proc.Tail
 
-	mu   sync.Mutex
-	tail []byte
+	mu sync.Mutex
 	// copying is set while the lines are those of a shared process, which another instance logs too.
 	copying       bool
 	lines, copies uint64
@@ -63,7 +64,7 @@ func newOutput(book *logbook.Book, load workerapi.Load) *output {
 	}
 	o := &output{
 		book: book, instance: load.ID, version: load.Version, secrets: redact.New(values...),
-		allowance: outputBurst, refilledAt: time.Now(),
+		tail: proc.NewTail(tailSize), allowance: outputBurst, refilledAt: time.Now(),
 	}
 	o.stdout, o.stderr = stream{output: o, name: api.LogStdout}, stream{output: o, name: api.LogStderr}
 	o.stdout.secrets.Redactor, o.stderr.secrets.Redactor = o.secrets, o.secrets
@@ -83,8 +84,7 @@ func (s *stream) Write(p []byte) (int, error) {
 
 func (s *stream) take(text string) {
 	o := s.output
-	o.tail = append(o.tail, text[max(0, len(text)-tailSize):]...)
-	o.tail = o.tail[max(0, len(o.tail)-tailSize):]
+	_, _ = o.tail.Write([]byte(text))
 	for text != "" {
 		piece, rest, ended := strings.Cut(text, "\n")
 		s.line, text = append(s.line, piece...), rest
@@ -159,7 +159,7 @@ func (o *output) finish(failure string) {
 		s.line = nil
 	}
 	if failure != "" && o.dropped > 0 {
-		failure = o.withTail(failure) // its last words were among the dropped lines
+		failure = o.explain(failure) // its last words were among the dropped lines
 	}
 	o.endSpell()
 	if failure == "" {
@@ -177,13 +177,7 @@ func (o *output) finish(failure string) {
 
 // explain adds the last of the output to a message that does not have it already.
 func (o *output) explain(message string) string {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	return o.withTail(message)
-}
-
-func (o *output) withTail(message string) string {
-	tail := strings.TrimSpace(strings.ToValidUTF8(string(o.tail), ""))
+	tail := strings.TrimSpace(o.tail.String())
 	if strings.Contains(message, tail) {
 		return message
 	}

@@ -44,7 +44,7 @@ func TestOutputComesInWholeBoundedLines(t *testing.T) {
 	o.stdout.print("on", "e\r\n\ntwo\n", full, "\n", full[1:]+"é\n", full+"over\nend")
 	o.finish("")
 	require.Equal(t, []string{"one", "", "two", full, full[1:], "é", full, "over", "end"}, o.texts(api.LogStdout))
-	require.Len(t, o.tail, tailSize)
+	require.Len(t, o.tail.String(), tailSize)
 	require.True(t, strings.HasSuffix(o.explain("died"), "over\nend"))
 }
 

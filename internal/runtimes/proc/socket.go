@@ -1,4 +1,4 @@
-package runtimes
+package proc
 
 import (
 	"net"
@@ -27,4 +27,19 @@ func SocketPair() (*net.UnixConn, *os.File, error) {
 		return nil, nil, err
 	}
 	return conn.(*net.UnixConn), peer, nil
+}
+
+// ConnPair is SocketPair for two ends that are both in this process.
+func ConnPair() (near, far *net.UnixConn, err error) {
+	near, file, err := SocketPair()
+	if err != nil {
+		return nil, nil, err
+	}
+	defer file.Close()
+	conn, err := net.FileConn(file)
+	if err != nil {
+		_ = near.Close()
+		return nil, nil, err
+	}
+	return near, conn.(*net.UnixConn), nil
 }
