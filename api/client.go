@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -157,10 +158,10 @@ func (c *Client) send(req *http.Request) (*http.Response, error) {
 	if mistake := c.tlsMistake(err); mistake != nil {
 		return nil, mistake
 	}
-	if wrapped, ok := err.(*url.Error); ok {
+	if wrapped, ok := errors.AsType[*url.Error](err); ok {
 		err = wrapped.Err
 	}
-	return nil, Errorf(ErrorUnavailable, "no answer from Bivy at %s: %v", c.address, err)
+	return nil, &Error{Code: ErrorUnavailable, Message: fmt.Sprintf("no answer from Bivy at %s: %v", c.address, err), unanswered: true}
 }
 
 func (c *Client) expectSuccess(req *http.Request) (*http.Response, error) {

@@ -43,7 +43,7 @@ func (c *Client) tlsMistake(err error) error {
 	return nil
 }
 
-// wantsTLS knows net/http's answer to a plain request on a TLS port.
+// wantsTLS knows net/http's answer to a plain request on a TLS port, which differs from other 400s only in its text.
 func wantsTLS(status int, body []byte) bool {
 	return status == http.StatusBadRequest && bytes.Contains(body, []byte("HTTP request to an HTTPS server"))
 }

@@ -87,7 +87,12 @@ type Error struct {
 	Message string    `json:"message"`
 	// Object is set when one change of a batch is at fault.
 	Object *Key `json:"object,omitempty"`
+
+	unanswered bool
 }
+
+// Unanswered tells a server that the client could not reach from one that answered ErrorUnavailable.
+func (e *Error) Unanswered() bool { return e.unanswered }
 
 func (e *Error) Error() string { return e.Code.Description() + ": " + e.Message }
 

@@ -53,7 +53,7 @@ func parsePattern(text string) (*cron.SpecSchedule, error) {
 	return p, nil
 }
 
-// explainCron rewords those of the library's errors that do not say what to write.
+// explainCron rewords those of the library's errors that do not say what to write. They are only text, with no types.
 func explainCron(err error) error {
 	if match := notANumber.FindStringSubmatch(err.Error()); match != nil {
 		return fmt.Errorf("%.40q is neither a number nor, in its field, a name such as JAN or MON. L, W and # are not supported", match[1])

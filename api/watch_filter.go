@@ -27,7 +27,7 @@ func (c *checker) filter(text string) {
 	tree, err := grammar.Parse("", []byte(text), grammar.MaxExpressions(maxFilterSteps))
 	if err == nil {
 		err = checkFilter(tree, 0)
-	} else if strings.Contains(err.Error(), "max number of expres") {
+	} else if strings.Contains(err.Error(), "max number of expres") { // the parser exports no error for it
 		err = errors.New("its brackets nest too deeply")
 	}
 	if err != nil {

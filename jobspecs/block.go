@@ -3,11 +3,8 @@ package jobspecs
 import (
 	"fmt"
 	"maps"
-	"math"
 	"slices"
-	"strings"
 
-	"github.com/dustin/go-humanize"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
 	"github.com/zclconf/go-cty/cty/gocty"
@@ -204,12 +201,11 @@ func (b *block) duration(name string, target *api.Duration) {
 
 func (b *block) size(name string, target *int64) {
 	b.parsed(name, func(text string) error {
-		size, err := humanize.ParseBytes(text)
-		// ParseBytes drops commas, which would read "1,5MB" as 15 MB.
-		if err != nil || size < 1 || size > math.MaxInt64 || strings.Contains(text, ",") {
+		size, ok := hcltext.ParseSize(text)
+		if !ok {
 			return fmt.Errorf(`%.40q is not a size above zero: write a number of bytes, or such as "32MiB"`, text)
 		}
-		*target = int64(size)
+		*target = size
 		return nil
 	})
 }

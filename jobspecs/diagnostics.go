@@ -10,8 +10,9 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"github.com/agext/levenshtein"
 	"github.com/hashicorp/hcl/v2"
+
+	"github.com/bivyfn/bivy/internal/spelling"
 )
 
 const (
@@ -109,18 +110,9 @@ func position(at hcl.Range) string { return fmt.Sprintf("%s:%d", at.Filename, at
 // didYouMean returns a sentence, with a space before it, that offers the
 // nearest of the choices; or nothing if none is near.
 func didYouMean(given string, choices []string) string {
-	if len(given) > 200 {
+	nearest := spelling.Nearest(given, choices, min(3, len(given)/3+1))
+	if nearest == "" || nearest == given {
 		return ""
 	}
-	best, bestDistance := "", min(3, len(given)/3+1)+1
-	for _, choice := range choices {
-		distance := levenshtein.Distance(strings.ToLower(given), strings.ToLower(choice), nil)
-		if choice != given && distance < bestDistance {
-			best, bestDistance = choice, distance
-		}
-	}
-	if best == "" {
-		return ""
-	}
-	return fmt.Sprintf(" Did you mean %q?", best)
+	return fmt.Sprintf(" Did you mean %q?", nearest)
 }

@@ -78,6 +78,7 @@ func (p *Project) explainObject(report *Diagnostics, key api.Key, o *origin) {
 	}
 	i := slices.IndexFunc(p.Objects, func(object api.Object) bool { return api.KeyOf(object) == key })
 	for _, ref := range p.Objects[i].References() {
+		// The error has a field for the object that was refused, but names what is missing only in its text.
 		named := strings.Contains(report.cause.Error(), fmt.Sprintf("%s %q", ref.Kind, ref.Name))
 		if named && slices.Contains(p.External, ref) {
 			p.explainMissing(report, o, ref)

@@ -16,7 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-const patience = time.Minute
+const waitLimit = time.Minute
 
 // agent is a lone Nomad server. Its client has a management token.
 type agent struct {
@@ -86,7 +86,7 @@ acl {
 
 func eventually(t *testing.T, check func(*assert.CollectT)) {
 	t.Helper()
-	require.EventuallyWithT(t, check, patience, 100*time.Millisecond)
+	require.EventuallyWithT(t, check, waitLimit, 100*time.Millisecond)
 }
 
 func (a *agent) policy(t *testing.T, name, rules string) string {

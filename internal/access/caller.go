@@ -100,7 +100,7 @@ func (c *Caller) RequireVariable(ctx context.Context, namespace, path string) er
 	if c.Unlimited() {
 		return nil
 	}
-	allowed, err := remember(ctx, c.guard, c.token, "variable "+namespace+" "+path, func(ctx context.Context) (bool, error) {
+	allowed, err := askCached(ctx, c.guard, c.token, "variable "+namespace+" "+path, func(ctx context.Context) (bool, error) {
 		return c.guard.mayRead(ctx, c.token, namespace, path)
 	})
 	if err != nil {

@@ -18,8 +18,8 @@ import (
 )
 
 const (
-	// trust is how long an answer of Nomad's is used, and so how long a revocation takes.
-	trust      = 5 * time.Second
+	// answerTTL is how long an answer of Nomad's is used, and so how long a revocation takes.
+	answerTTL  = 5 * time.Second
 	askTimeout = 10 * time.Second
 	// maxAsking keeps callers from using up the connections that Nomad allows this server.
 	maxAsking = 8
@@ -61,7 +61,7 @@ func NewGuard(client *nomad.Client, mayBeOpen bool, log hclog.Logger) *Guard {
 
 // Run notices ACLs that are turned on, until ctx ends. An open API thus never waits for Nomad.
 func (g *Guard) Run(ctx context.Context) error {
-	for blocking.Sleep(ctx, trust) {
+	for blocking.Sleep(ctx, answerTTL) {
 		if g.aclsOff.Load() {
 			_, _ = g.Enabled(ctx) // while Nomad is down, its last word stands
 		}
@@ -83,7 +83,7 @@ func (g *Guard) Enabled(ctx context.Context) (bool, error) {
 // Identify returns the holder of a token, which is empty for an anonymous caller.
 func (g *Guard) Identify(ctx context.Context, token string) (*Caller, error) {
 	if !g.aclsOff.Load() {
-		found, err := remember(ctx, g, token, "rules", func(ctx context.Context) (*rules, error) { return g.readRules(ctx, token) })
+		found, err := askCached(ctx, g, token, "rules", func(ctx context.Context) (*rules, error) { return g.readRules(ctx, token) })
 		if err == nil {
 			return &Caller{guard: g, token: token, rules: found}, nil
 		}
@@ -99,11 +99,11 @@ func (g *Guard) Identify(ctx context.Context, token string) (*Caller, error) {
 	return Unchecked(), nil
 }
 
-// remember asks Nomad once for all who present a token at about the same time. It keeps no failure.
-func remember[T any](ctx context.Context, g *Guard, token, question string, ask func(context.Context) (T, error)) (value T, err error) {
+// askCached asks Nomad once for all who present a token at about the same time. It keeps no failure.
+func askCached[T any](ctx context.Context, g *Guard, token, question string, ask func(context.Context) (T, error)) (value T, err error) {
 	hash := sha256.Sum256([]byte(token))
 	key := string(hash[:]) + question
-	if kept, ok := g.answers.Get(key); ok && time.Since(kept.askedAt) < trust {
+	if kept, ok := g.answers.Get(key); ok && time.Since(kept.askedAt) < answerTTL {
 		return kept.value.(T), nil
 	}
 	flight := g.flights.DoChan(key, func() (any, error) {

@@ -116,7 +116,7 @@ func (s *server) endpoints() []endpoint {
 	all := []endpoint{
 		{http.MethodGet, "/healthz", "", needNothing, s.healthz},
 		{http.MethodGet, "/v1/status", "", needOverview, s.status},
-		{http.MethodGet, "/v1/health", "", needList, s.viaConsulWithin(reportPatience, s.listHealth)},
+		{http.MethodGet, "/v1/health", "", needList, s.viaConsulWithin(reportTimeout, s.listHealth)},
 		{http.MethodGet, "/metrics", "", needMetrics, s.metrics},
 		{http.MethodGet, "/v1/traffic", "", needOverview, s.traffic},
 		{http.MethodPost, "/v1/sync", jsonType, needSync, s.viaConsul(s.sync)},
@@ -128,7 +128,7 @@ func (s *server) endpoints() []endpoint {
 		{http.MethodHead, "/v1/archives/:sum", "", needSubmit, s.keepArchive},
 		{http.MethodGet, "/v1/archives/:sum", "", needRead, s.downloadArchive},
 		{http.MethodPost, "/v1/packages/:name/rebuild", jsonType, needSubmit, s.viaConsul(s.rebuildPackage)},
-		{http.MethodGet, "/v1/functions/:name/status", "", needRead, s.viaConsulWithin(reportPatience, s.functionReport)},
+		{http.MethodGet, "/v1/functions/:name/status", "", needRead, s.viaConsulWithin(reportTimeout, s.functionReport)},
 		{http.MethodGet, "/v1/functions/:name/logs", "", needLogs, s.functionLogs},
 		{http.MethodGet, "/v1/logs", "", needLogList, s.namespaceLogs},
 		{http.MethodPost, "/v1/functions/:name/await", jsonType, needSubmit, s.viaConsul(s.awaitFunction)},

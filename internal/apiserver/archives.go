@@ -67,7 +67,7 @@ func (s *server) admitArchives(ctx context.Context, p *api.Package, inline *lite
 		case missing && a.Type == api.ArchiveLiteral:
 			err = inline.add(ctx, api.KeyOf(p), a)
 		case missing || err == nil && s.hasNewURL(p, a):
-			err = s.obtain(ctx, a, dryRun)
+			err = s.fetchArchive(ctx, a, dryRun)
 		}
 		if err != nil {
 			return err
@@ -87,7 +87,7 @@ func (s *server) hasNewURL(p *api.Package, a *api.Archive) bool {
 	})
 }
 
-func (s *server) obtain(ctx context.Context, a *api.Archive, dryRun bool) error {
+func (s *server) fetchArchive(ctx context.Context, a *api.Archive, dryRun bool) error {
 	switch {
 	case a.Uploaded() && dryRun:
 		return nil

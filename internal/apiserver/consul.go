@@ -13,21 +13,21 @@ import (
 const (
 	// probeInterval is how long a request goes on before Consul is checked, and between checks.
 	probeInterval = time.Second
-	// consulPatience outlasts the 7 s for which Consul holds a request while it elects a leader.
-	consulPatience = 10 * time.Second
-	// reportPatience is for those who ask what is wrong.
-	reportPatience = 4 * time.Second
+	// consulTimeout outlasts the 7 s for which Consul holds a request while it elects a leader.
+	consulTimeout = 10 * time.Second
+	// reportTimeout is for those who ask what is wrong.
+	reportTimeout = 4 * time.Second
 )
 
-// unlessConsulHangs runs work, and cancels it if Consul leaves a small read unanswered for patience.
+// unlessConsulHangs runs work, and cancels it if Consul leaves a small read unanswered for timeout.
 // A plain deadline would not do, since work may rightly take long, as when it waits for a build.
-func (s *server) unlessConsulHangs(ctx context.Context, patience time.Duration, work func(context.Context) error) error {
+func (s *server) unlessConsulHangs(ctx context.Context, timeout time.Duration, work func(context.Context) error) error {
 	watched, cancel := context.WithCancelCause(ctx)
 	var watching sync.WaitGroup
 	watching.Go(func() {
 		for blocking.Sleep(watched, probeInterval) {
 			select {
-			case probe := <-s.consulProbes.DoChan(patience.String(), func() (any, error) { return nil, s.probeConsul(patience) }):
+			case probe := <-s.consulProbes.DoChan(timeout.String(), func() (any, error) { return nil, s.probeConsul(timeout) }):
 				if probe.Err != nil {
 					cancel(probe.Err)
 				}
@@ -45,11 +45,11 @@ func (s *server) unlessConsulHangs(ctx context.Context, patience time.Duration, 
 }
 
 // probeConsul fails only for silence. Requests meet Consul's other failures for themselves.
-func (s *server) probeConsul(patience time.Duration) error {
-	ctx, cancel := context.WithTimeout(s.Life, patience)
+func (s *server) probeConsul(timeout time.Duration) error {
+	ctx, cancel := context.WithTimeout(s.Life, timeout)
 	defer cancel()
 	if _, err := s.Store.Revision(ctx); errors.Is(err, context.DeadlineExceeded) {
-		return api.Errorf(api.ErrorUnavailable, "Consul has not answered for %s; check its agent and that it has a leader", patience)
+		return api.Errorf(api.ErrorUnavailable, "Consul has not answered for %s; check its agent and that it has a leader", timeout)
 	}
 	return nil
 }
@@ -57,13 +57,13 @@ func (s *server) probeConsul(patience time.Duration) error {
 type handler = func(*request) (any, error)
 
 // viaConsul marks a handler that is of no use without Consul.
-func (s *server) viaConsul(handle handler) handler { return s.viaConsulWithin(consulPatience, handle) }
+func (s *server) viaConsul(handle handler) handler { return s.viaConsulWithin(consulTimeout, handle) }
 
-func (s *server) viaConsulWithin(patience time.Duration, handle handler) handler {
+func (s *server) viaConsulWithin(timeout time.Duration, handle handler) handler {
 	return func(r *request) (reply any, err error) {
 		original := r.Request
 		defer func() { r.Request = original }()
-		err = s.unlessConsulHangs(r.Context(), patience, func(ctx context.Context) (err error) {
+		err = s.unlessConsulHangs(r.Context(), timeout, func(ctx context.Context) (err error) {
 			r.Request = r.WithContext(ctx)
 			reply, err = handle(r)
 			return err
@@ -74,7 +74,7 @@ func (s *server) viaConsulWithin(patience time.Duration, handle handler) handler
 
 // catchUp is the mirror's, for handlers that go on without Consul.
 func (s *server) catchUp(ctx context.Context) (revision uint64, err error) {
-	err = s.unlessConsulHangs(ctx, consulPatience, func(ctx context.Context) (err error) {
+	err = s.unlessConsulHangs(ctx, consulTimeout, func(ctx context.Context) (err error) {
 		revision, err = s.Mirror.CatchUp(ctx)
 		return err
 	})

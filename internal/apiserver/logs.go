@@ -17,12 +17,14 @@ import (
 const (
 	// logPoll is how long a follower takes to notice that its function was deleted.
 	logPoll = 3 * time.Second
-	// logGap merges a busy log's lines into few reads, and logRetry paces the search for a new scheduler.
-	logGap   = 50 * time.Millisecond
-	logRetry = 250 * time.Millisecond
+	// logGap merges a busy log's lines into few reads.
+	logGap = 50 * time.Millisecond
 	// logWriteLimit frees what a client that has stopped reading holds.
 	logWriteLimit = 5 * time.Minute
 )
+
+// logRetry paces the search for a new scheduler.
+var logRetry = blocking.Backoff{First: 250 * time.Millisecond, Max: 250 * time.Millisecond}
 
 func (s *server) functionLogs(r *request) (any, error) {
 	key := r.key(api.KindFunction)
@@ -93,19 +95,20 @@ func (s *server) serveLogs(r *request, filter logbook.Filter, ended func() error
 	}
 }
 
-// nextLogs outwaits a change of scheduler, however long it takes.
-func (s *server) nextLogs(ctx context.Context, filter logbook.Filter, last logbook.Page, ended func() error) (logbook.Page, error) {
-	gap := logGap
-	if last.More {
-		gap = 0
+// nextLogs waits out a change of scheduler, however long it takes.
+func (s *server) nextLogs(ctx context.Context, filter logbook.Filter, last logbook.Page, ended func() error) (page logbook.Page, err error) {
+	if !last.More {
+		blocking.Sleep(ctx, logGap)
 	}
-	for ; blocking.Sleep(ctx, gap); gap = logRetry {
-		if err := ended(); err != nil {
-			return logbook.Page{}, err
+	err = logRetry.Do(ctx, func() (err error) {
+		if err := cmp.Or(ctx.Err(), ended()); err != nil {
+			return blocking.Permanent(err)
 		}
-		if page, err := s.Scheduler.Logs(ctx, logbook.Query{Filter: filter, Wait: logPoll, After: last.Position, Term: last.Term}); err == nil {
-			return page, nil
-		}
+		page, err = s.Scheduler.Logs(ctx, logbook.Query{Filter: filter, Wait: logPoll, After: last.Position, Term: last.Term})
+		return err
+	}, nil)
+	if err != nil && ctx.Err() != nil {
+		err = api.Errorf(api.ErrorUnavailable, "the API server is stopping")
 	}
-	return logbook.Page{}, api.Errorf(api.ErrorUnavailable, "the API server is stopping")
+	return page, err
 }

@@ -12,8 +12,8 @@ import (
 	"github.com/bivyfn/bivy/internal/store"
 )
 
-// mirrorPatience bounds a wait during which this server makes no other write.
-const mirrorPatience = 10 * time.Second
+// mirrorTimeout bounds a wait during which this server makes no other write.
+const mirrorTimeout = 10 * time.Second
 
 // followOverlaps keeps the stored routes and queues in s.shared.
 func (s *server) followOverlaps() {
@@ -24,8 +24,8 @@ func (s *server) followOverlaps() {
 	}))
 }
 
-// shownTo sorts overlaps, and leaves out the names that the caller may not read.
-func shownTo(caller *access.Caller, found []api.Overlap) []api.Overlap {
+// visibleOverlaps sorts overlaps, and leaves out the names that the caller may not read.
+func visibleOverlaps(caller *access.Caller, found []api.Overlap) []api.Overlap {
 	for i, x := range found {
 		if !caller.May(x.Namespace, access.ReadJob) {
 			found[i].Name = ""
@@ -61,7 +61,7 @@ func (s *server) listOverlaps(r *request) (any, error) {
 			stored := slices.DeleteFunc(s.shared.Find(o), func(x api.Overlap) bool {
 				return changed[api.Key{Kind: o.Kind(), Namespace: x.Namespace, Name: x.Name}]
 			})
-			found = append(found, shownTo(r.caller, append(stored, written.Find(o)...))...)
+			found = append(found, visibleOverlaps(r.caller, append(stored, written.Find(o)...))...)
 		}
 		if len(found) > api.MaxOverlaps {
 			return api.Overlaps{Items: found[:api.MaxOverlaps], More: true}, nil
@@ -80,14 +80,14 @@ func (s *server) overlapGuard(r *request, changes []api.Change) store.Guard {
 		return nil
 	}
 	return func(ctx context.Context, revision uint64) error {
-		limited, cancel := context.WithTimeout(ctx, mirrorPatience)
+		limited, cancel := context.WithTimeout(ctx, mirrorTimeout)
 		defer cancel()
 		if s.Mirror.WaitFor(limited, revision) != nil {
 			return cmp.Or(ctx.Err(), api.Errorf(api.ErrorUnavailable, "this server's copy of the objects has fallen behind Consul"))
 		}
 		for _, change := range changes {
 			key := api.KeyOf(change.Object)
-			for _, x := range shownTo(r.caller, s.shared.Gains(s.Mirror.Get(key), change.Object)) {
+			for _, x := range visibleOverlaps(r.caller, s.shared.Gains(s.Mirror.Get(key), change.Object)) {
 				if err := r.caller.Require(x.Namespace, access.SubmitJob); err != nil {
 					return store.Blame(key, api.Errorf(api.ErrorNotAuthorized, "it %s, and %s", x, api.AsError(err).Message))
 				}

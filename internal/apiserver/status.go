@@ -20,7 +20,7 @@ func (s *server) status(r *request) (any, error) {
 		}
 	}
 	var routers []string
-	note("the counts may be out of date, and the routers are not known", s.unlessConsulHangs(r.Context(), reportPatience, func(ctx context.Context) (err error) {
+	note("the counts may be out of date, and the routers are not known", s.unlessConsulHangs(r.Context(), reportTimeout, func(ctx context.Context) (err error) {
 		if _, err = s.Mirror.CatchUp(ctx); err == nil {
 			routers, err = s.Cluster.Routers(ctx)
 		}

@@ -45,7 +45,7 @@ func (s *server) proxyWorkflows(r *request, transport http.RoundTripper) error {
 		return api.Errorf(api.ErrorInvalidArgument, `the path may not have a ".." segment`)
 	}
 	var engine *url.URL
-	err := s.unlessConsulHangs(r.Context(), consulPatience, func(ctx context.Context) (err error) {
+	err := s.unlessConsulHangs(r.Context(), consulTimeout, func(ctx context.Context) (err error) {
 		engine, err = s.Workflows.Locate(ctx)
 		return err
 	})

@@ -68,13 +68,13 @@ func holdsTar(f *os.File) bool {
 
 func damaged(err error) error { return invalid("the archive is damaged or unsupported: %v", err) }
 
-// rationedFile bounds how much of a zip's directory is read into memory.
-type rationedFile struct {
+// limitedFile bounds how much of a zip's directory is read into memory.
+type limitedFile struct {
 	*os.File
 	left int64
 }
 
-func (r *rationedFile) ReadAt(p []byte, offset int64) (int, error) {
+func (r *limitedFile) ReadAt(p []byte, offset int64) (int, error) {
 	if r.left -= int64(len(p)); r.left < 0 {
 		return 0, errTooManyEntries()
 	}
@@ -84,7 +84,7 @@ func (r *rationedFile) ReadAt(p []byte, offset int64) (int, error) {
 // openZip refuses a zip that is past the limits before anything is inflated.
 // The zip reader holds each entry to the size that it declares.
 func openZip(f *os.File, size int64) (*zip.Reader, error) {
-	file := &rationedFile{f, maxNames + maxEntries*zipHeaderSize}
+	file := &limitedFile{f, maxNames + maxEntries*zipHeaderSize}
 	z, err := zip.NewReader(file, size)
 	if file.left < 0 {
 		return nil, errTooManyEntries()

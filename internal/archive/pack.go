@@ -55,7 +55,7 @@ func pack(w io.Writer, path string, rulesOf func(dir string) (rules, error)) err
 	case info.Size() > api.MaxArchiveSize:
 		return errTooLarge()
 	}
-	_, err = pour(w, f)
+	_, err = copyPooled(w, f)
 	return err
 }
 
@@ -181,7 +181,7 @@ func writeMember(z *zip.Writer, dir string, e entry, method uint16) error {
 		return err
 	}
 	defer f.Close()
-	_, err = pour(member, f)
+	_, err = copyPooled(member, f)
 	return err
 }
 

@@ -31,7 +31,7 @@ func (s *source) Read(p []byte) (int, error) {
 	return n, err
 }
 
-func pour(w io.Writer, r io.Reader) (int64, error) {
+func copyPooled(w io.Writer, r io.Reader) (int64, error) {
 	buffer := buffers.Get().(*[64 << 10]byte)
 	defer buffers.Put(buffer)
 	// The wrappers hide ReadFrom and WriteTo, which would allocate their own buffers.
@@ -39,14 +39,14 @@ func pour(w io.Writer, r io.Reader) (int64, error) {
 }
 
 func copyAndClose(f *os.File, r io.Reader) error {
-	_, err := pour(f, r)
+	_, err := copyPooled(f, r)
 	return errors.Join(err, f.Close())
 }
 
 // copyVerified copies an archive, and fails if it is too large or is not the one wanted.
 func copyVerified(w io.Writer, r io.Reader, want api.Checksum) error {
 	digest := sha256.New()
-	n, err := pour(io.MultiWriter(w, digest), io.LimitReader(r, api.MaxArchiveSize+1))
+	n, err := copyPooled(io.MultiWriter(w, digest), io.LimitReader(r, api.MaxArchiveSize+1))
 	if err != nil {
 		return err
 	}

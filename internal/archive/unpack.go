@@ -105,8 +105,8 @@ func (u *unpacker) clean(name string) (string, error) {
 	return cleanName(name)
 }
 
-// isLitter reports whether a desktop, not the user, put the entry there.
-func isLitter(name string) bool {
+// isSystemFile reports whether a desktop, not the user, put the entry there.
+func isSystemFile(name string) bool {
 	base := path.Base(name)
 	return strings.Contains("/"+name+"/", "/__MACOSX/") || strings.HasPrefix(base, "._") ||
 		base == ".DS_Store" || base == "Thumbs.db" || base == "desktop.ini"
@@ -120,7 +120,7 @@ func (u *unpacker) take(ctx context.Context, e entry) error {
 		return err
 	}
 	name, err := u.clean(e.name)
-	if err != nil || name == "." || !u.packed && isLitter(name) {
+	if err != nil || name == "." || !u.packed && isSystemFile(name) {
 		return err
 	}
 	recorded := e.kind

@@ -26,8 +26,8 @@ type packer struct {
 	dir     string
 	packed  map[string]api.Archive
 	uploads []upload
-	// spare is packed into until it holds an upload, since making a file costs more than packing small code.
-	spare *os.File
+	// scratch is packed into until it holds an upload, since making a file costs more than packing small code.
+	scratch *os.File
 }
 
 type upload struct {
@@ -37,8 +37,8 @@ type upload struct {
 }
 
 func (p *packer) close() {
-	if p.spare != nil {
-		_ = p.spare.Close()
+	if p.scratch != nil {
+		_ = p.scratch.Close()
 	}
 	if p.dir != "" {
 		_ = os.RemoveAll(p.dir) // Only temporary files are at stake.
@@ -53,7 +53,7 @@ func (p *packer) pack(ctx context.Context, path string) (_ api.Archive, err erro
 		p.packed = map[string]api.Archive{}
 	}
 	if _, ok := p.packed[path]; !ok {
-		a, err := p.packAnew(ctx, path)
+		a, err := p.packPath(ctx, path)
 		if err != nil {
 			return a, fmt.Errorf("%w (while packing %s)", err, path)
 		}
@@ -62,13 +62,13 @@ func (p *packer) pack(ctx context.Context, path string) (_ api.Archive, err erro
 	return p.packed[path], nil
 }
 
-func (p *packer) packAnew(ctx context.Context, path string) (_ api.Archive, err error) {
-	if p.spare == nil {
-		if p.spare, err = os.CreateTemp(p.dir, ""); err != nil {
+func (p *packer) packPath(ctx context.Context, path string) (_ api.Archive, err error) {
+	if p.scratch == nil {
+		if p.scratch, err = os.CreateTemp(p.dir, ""); err != nil {
 			return api.Archive{}, err
 		}
 	}
-	file := p.spare
+	file := p.scratch
 	hash, size := sha256.New(), &sizeGuard{ctx: ctx}
 	w := bufio.NewWriter(io.MultiWriter(size, hash, io.NewOffsetWriter(file, 0)))
 	if err := archive.Pack(w, path); err != nil {
@@ -87,7 +87,7 @@ func (p *packer) packAnew(ctx context.Context, path string) (_ api.Archive, err 
 	if size.written > maxInline {
 		sum := api.SHA256(hash.Sum(nil))
 		p.uploads = append(p.uploads, upload{path, file.Name(), sum, size.written})
-		p.spare = nil
+		p.scratch = nil
 		return api.UploadedArchive(sum), file.Close()
 	}
 	data, err := os.ReadFile(file.Name())

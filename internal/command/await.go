@@ -80,7 +80,7 @@ func (x *execution) awaitFunctions(ctx context.Context, names []string) error {
 			switch {
 			case err == nil:
 				x.printLive(f)
-			case ctx.Err() != nil || unreachable(err):
+			case ctx.Err() != nil || api.AsError(err).Unanswered():
 				return err
 			default:
 				failures[i] = aboutFunction(name, err)

@@ -44,12 +44,12 @@ func TestOnlyRealCommandsAreSuggested(t *testing.T) {
 
 func TestASizeWithACommaIsRefused(t *testing.T) {
 	for text, want := range map[string]int64{"1.5MB": 1_500_000, "32MiB": 32 << 20, "1000": 1000} {
-		size, err := parseSize(text)
+		size, err := sizeFlag(text)
 		require.NoError(t, err, text)
 		require.Equal(t, want, size, text)
 	}
 	for _, text := range []string{"1,5MB", "1,000", "0", "big"} {
-		_, err := parseSize(text)
+		_, err := sizeFlag(text)
 		require.ErrorContains(t, err, "with no comma", text)
 	}
 }

@@ -12,6 +12,8 @@ import (
 	"unicode"
 
 	"golang.org/x/term"
+
+	"github.com/bivyfn/bivy/api"
 )
 
 // colour is an ANSI colour code.
@@ -62,7 +64,7 @@ func (c *console) notef(format string, args ...any) {
 // failure reports an error.
 func (c *console) failure(err error) {
 	c.line(c.stderr, red, describe(err))
-	if unreachable(err) {
+	if api.AsError(err).Unanswered() {
 		c.notef("Start Bivy on this machine with `bivy dev`, or name another with -address or BIVY_ADDR.")
 	}
 }

@@ -75,10 +75,12 @@ func (p devProject) run(ctx context.Context, x *execution, dataDir string, ready
 	return ready()
 }
 
+var followRetry = blocking.Backoff{First: 250 * time.Millisecond, Max: 250 * time.Millisecond}
+
 // followDevLogs prints what functions write, until ctx ends.
 func (x *execution) followDevLogs(ctx context.Context, since time.Time) {
 	var reported string // the instance whose remaining remarks are left out
-	for {
+	followRetry.Supervise(ctx, 0, func() {
 		// This fails only while the server in this process starts or stops, which it reports itself.
 		_ = x.client.FollowLogs(ctx, api.LogQuery{Since: since}, func(line api.LogLine) error {
 			since = line.Time.Add(time.Nanosecond)
@@ -88,10 +90,7 @@ func (x *execution) followDevLogs(ctx context.Context, since time.Time) {
 			}
 			return x.printLogLine(line, false)
 		})
-		if !blocking.Sleep(ctx, 250*time.Millisecond) {
-			return
-		}
-	}
+	})
 }
 
 // isFailedRelease tells the line that begins an error which the apply reports too.

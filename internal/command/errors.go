@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/agext/levenshtein"
-
 	"github.com/bivyfn/bivy/api"
 )
 
@@ -40,30 +38,8 @@ func describe(err error) string {
 }
 
 // lacksRights tells a refusal of the user's token from one by the server's settings or of its own token.
+// They share one code, so this goes by the text.
 func lacksRights(err error) bool {
 	cause := api.AsError(err)
 	return cause.Code == api.ErrorNotAuthorized && (strings.Contains(cause.Message, "the Nomad token") || strings.Contains(cause.Message, "no Nomad token"))
-}
-
-// unreachable tells a server that does not answer from one that answers "unavailable".
-func unreachable(err error) bool {
-	return api.HasCode(err, api.ErrorUnavailable) && strings.HasPrefix(api.AsError(err).Message, "no answer from Bivy")
-}
-
-// didYouMean gives the end of a message that suggests the nearest choice, or "".
-func didYouMean(typed string, choices []string) string {
-	best, bestDistance := "", 3
-	for _, choice := range choices {
-		distance := levenshtein.Distance(strings.ToLower(typed), strings.ToLower(choice), nil)
-		if len(typed) >= 3 && strings.HasPrefix(choice, typed) {
-			distance = 1
-		}
-		if distance < bestDistance && distance < len(choice) {
-			best, bestDistance = choice, distance
-		}
-	}
-	if best == "" {
-		return ""
-	}
-	return suggestion(best)
 }

@@ -1,6 +1,7 @@
 package command
 
 import (
+	"errors"
 	"flag"
 	"fmt"
 	"io"
@@ -41,9 +42,10 @@ func (f *flagSet) parse(words []string) (args []string, err error) {
 }
 
 func (f *flagSet) explain(err error) error {
-	if err == flag.ErrHelp {
+	if errors.Is(err, flag.ErrHelp) {
 		return err
 	}
+	// The flag package's other errors are only text.
 	typed, unknown := strings.CutPrefix(err.Error(), "flag provided but not defined: ")
 	if !unknown {
 		return usagef("%v", err)

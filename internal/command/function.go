@@ -2,13 +2,9 @@ package command
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
-	"math"
 	"strings"
-
-	"github.com/dustin/go-humanize"
 
 	"github.com/bivyfn/bivy/api"
 )
@@ -36,7 +32,7 @@ func functionSettings(s *settings[*api.Function]) finisher[*api.Function] {
 	s.text("entrypoint", "The `handler`, such as cart.checkout.", func(f F) *string { return &f.Spec.Entrypoint })
 	s.duration("timeout", "The longest `duration` of a call.", func(f F) *api.Duration { return &f.Spec.Timeout })
 	s.duration("load-timeout", "The longest `duration` of loading the code.", func(f F) *api.Duration { return &f.Spec.LoadTimeout })
-	setting(s, "max-body", "The largest request body, as a `size` such as 32MiB.", parseSize, func(f F) *int64 { return &f.Spec.MaxBody })
+	setting(s, "max-body", "The largest request body, as a `size` such as 32MiB.", sizeFlag, func(f F) *int64 { return &f.Spec.MaxBody })
 	s.number("min", "The least `number` of instances.", 0, func(f F) *int { return &f.Spec.Scaling.Min })
 	s.number("max", "The greatest `number` of instances.", 1, func(f F) *int { return &f.Spec.Scaling.Max })
 	s.number("concurrency", "The `number` of calls that an instance takes at once.", 1, func(f F) *int { return &f.Spec.Scaling.Concurrency })
@@ -97,15 +93,6 @@ func editSecrets(spec *api.FunctionSpec, set map[string]string, unset []string) 
 	}
 }
 
-func parseSize(text string) (int64, error) {
-	size, err := humanize.ParseBytes(text)
-	// ParseBytes drops commas, which would read "1,5MB" as 15 MB.
-	if err != nil || size == 0 || size > math.MaxInt64 || strings.Contains(text, ",") {
-		return 0, errors.New("must be a size above zero with no comma, such as 32MiB or 1.5MB")
-	}
-	return int64(size), nil
-}
-
 // addOwnPackage gives the function a private package. A shared one is never
 // changed this way, since that would change other functions too.
 func addOwnPackage(ctx context.Context, d *draft, f *api.Function, code *codeFlags) error {
@@ -113,7 +100,7 @@ func addOwnPackage(ctx context.Context, d *draft, f *api.Function, code *codeFla
 	p, err := d.client.Packages().Get(ctx, name)
 	switch {
 	case api.HasCode(err, api.ErrorNotFound):
-		p = &api.Package{Metadata: companionOf(f), Spec: api.PackageSpec{Private: true}}
+		p = &api.Package{Metadata: metadataLike(f), Spec: api.PackageSpec{Private: true}}
 		if f.Spec.Package != "" {
 			former, err := d.client.Packages().Get(ctx, f.Spec.Package)
 			if err != nil {
@@ -135,7 +122,7 @@ func addOwnRoute(ctx context.Context, d *draft, f *api.Function, path string, me
 	r, err := d.client.Routes().Get(ctx, name)
 	switch {
 	case api.HasCode(err, api.ErrorNotFound):
-		r = &api.Route{Metadata: companionOf(f), Spec: api.RouteSpec{Function: api.FunctionReference{Name: name}}}
+		r = &api.Route{Metadata: metadataLike(f), Spec: api.RouteSpec{Function: api.FunctionReference{Name: name}}}
 	case err != nil:
 		return err
 	case r.Spec.Function.Name != name:
@@ -149,6 +136,6 @@ func addOwnRoute(ctx context.Context, d *draft, f *api.Function, path string, me
 	return nil
 }
 
-func companionOf(f *api.Function) api.Metadata {
+func metadataLike(f *api.Function) api.Metadata {
 	return api.Metadata{Namespace: f.Metadata.Namespace, Name: f.Metadata.Name, Project: f.Metadata.Project, Folder: f.Metadata.Folder}
 }

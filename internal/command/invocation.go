@@ -12,7 +12,7 @@ import (
 const (
 	exampleInvocation = "5f0c1a52"
 	idPrefixDetails   = "A unique prefix of the ID will do."
-	lettersDetails    = "Give IDs, or -all. A unique prefix of an ID will do."
+	deadLetterDetails = "Give IDs, or -all. A unique prefix of an ID will do."
 	invocationPage    = 500
 	// listedError is how many characters of a call's error a list shows.
 	listedError = 60
@@ -24,9 +24,9 @@ func invocationCommands() []command {
 			details: "Lists unfinished calls, then dead ones, then those that succeeded. What a queue or watch has failed to deliver is among them."},
 		{name: "invocation get", synopsis: "Show an async call or a dead letter, and its result", usage: "ID", details: idPrefixDetails,
 			example: "bivy invocation get " + exampleInvocation, setup: getInvocation},
-		{name: "invocation retry", synopsis: "Queue dead letters again", usage: "[ID...]", details: lettersDetails,
+		{name: "invocation retry", synopsis: "Queue dead letters again", usage: "[ID...]", details: deadLetterDetails,
 			example: "bivy invocation retry " + exampleInvocation, setup: retryInvocation},
-		{name: "invocation delete", synopsis: "Drop dead letters", usage: "[ID...]", details: lettersDetails,
+		{name: "invocation delete", synopsis: "Drop dead letters", usage: "[ID...]", details: deadLetterDetails,
 			example: "bivy invocation delete " + exampleInvocation, setup: deleteInvocation},
 	}
 	return append(verbs, group("invocation", "Inspect and retry async calls and dead letters", verbs))
@@ -173,7 +173,7 @@ func (x *execution) printInvocation(c *api.Invocation) {
 }
 
 func retryInvocation(f *flagSet) runFunc {
-	return forEachLetter(f, func(ctx context.Context, x *execution, id string) error {
+	return forEachDeadLetter(f, func(ctx context.Context, x *execution, id string) error {
 		call, err := x.client.RetryInvocation(ctx, id)
 		if err == nil {
 			x.printf("Queued invocation %s again", call.ID)
@@ -183,7 +183,7 @@ func retryInvocation(f *flagSet) runFunc {
 }
 
 func deleteInvocation(f *flagSet) runFunc {
-	return forEachLetter(f, func(ctx context.Context, x *execution, id string) error {
+	return forEachDeadLetter(f, func(ctx context.Context, x *execution, id string) error {
 		err := x.client.DeleteInvocation(ctx, id)
 		if err == nil {
 			x.printf("Deleted invocation %s", id)
@@ -192,8 +192,8 @@ func deleteInvocation(f *flagSet) runFunc {
 	})
 }
 
-// forEachLetter acts on the dead letters that the arguments or -all name. It goes on after a failure that concerns only one of them.
-func forEachLetter(f *flagSet, act func(ctx context.Context, x *execution, id string) error) runFunc {
+// forEachDeadLetter acts on the dead letters that the arguments or -all name. It goes on after a failure that concerns only one of them.
+func forEachDeadLetter(f *flagSet, act func(ctx context.Context, x *execution, id string) error) runFunc {
 	all := f.Bool("all", false, "Take every dead letter of the namespace, oldest first.")
 	function := f.String("function", "", "With -all, take only those of the function of this `name`.")
 	return func(ctx context.Context, x *execution) error {

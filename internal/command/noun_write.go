@@ -1,18 +1,20 @@
 package command
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"flag"
 	"slices"
 	"time"
 
-	"github.com/cenkalti/backoff/v5"
-
 	"github.com/bivyfn/bivy/api"
+	"github.com/bivyfn/bivy/internal/blocking"
 )
 
 const maxUpdateTries = 12
+
+var conflictRetry = blocking.Backoff{First: 20 * time.Millisecond, Max: 500 * time.Millisecond}
 
 // finisher completes an object with what takes more than parsing a flag, such
 // as packing code. It may add other objects to the draft.
@@ -120,16 +122,16 @@ func (n noun[T]) write(f *flagSet, start func(context.Context, *execution) (T, e
 }
 
 func retryConflicts(ctx context.Context, attempt func() error) error {
-	delays := backoff.NewExponentialBackOff()
-	delays.InitialInterval = 20 * time.Millisecond
-	for try := 1; ; try++ {
-		if err := attempt(); !api.HasCode(err, api.ErrorConflict) || try == maxUpdateTries {
+	tries := 0
+	err := conflictRetry.Do(ctx, func() error {
+		err := attempt()
+		if tries++; api.HasCode(err, api.ErrorConflict) && tries < maxUpdateTries {
 			return err
 		}
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(delays.NextBackOff()):
-		}
+		return blocking.Permanent(err)
+	}, nil)
+	if api.HasCode(err, api.ErrorConflict) {
+		return cmp.Or(ctx.Err(), err)
 	}
+	return err
 }

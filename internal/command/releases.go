@@ -86,7 +86,7 @@ func (c *console) printVersions(list []listedVersion) {
 		if i+1 < len(list) {
 			changes = versionChanges(list[i+1], v)
 		}
-		rows = append(rows, []string{strconv.Itoa(v.Number), v.standing(), shortID(v.Artifact.Sum), v.Environment, timestamp(v.CreatedAt), cmp.Or(changes, "-")})
+		rows = append(rows, []string{strconv.Itoa(v.Number), v.describeState(), shortID(v.Artifact.Sum), v.Environment, timestamp(v.CreatedAt), cmp.Or(changes, "-")})
 	}
 	c.table(rows)
 	if newest := list[0]; newest.Error != "" {
@@ -95,7 +95,7 @@ func (c *console) printVersions(list []listedVersion) {
 	}
 }
 
-func (v listedVersion) standing() string {
+func (v listedVersion) describeState() string {
 	var words []string
 	if v.Live {
 		words = append(words, "live")

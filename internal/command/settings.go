@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/bivyfn/bivy/api"
+	"github.com/bivyfn/bivy/internal/hcltext"
 )
 
 // settings declares the flags of create and update. Each flag that is given
@@ -47,6 +48,13 @@ func parseNumber(text string, least int) (int, error) {
 func parseOptionalNumber(text string) (*int, error) {
 	n, err := parseNumber(text, 0)
 	return &n, err
+}
+
+func sizeFlag(text string) (int64, error) {
+	if size, ok := hcltext.ParseSize(text); ok {
+		return size, nil
+	}
+	return 0, errors.New("must be a size above zero with no comma, such as 32MiB or 1.5MB")
 }
 
 func (s *settings[T]) duration(name, usage string, field func(T) *api.Duration) {

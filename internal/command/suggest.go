@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/bivyfn/bivy/internal/spelling"
 )
 
 // otherCommands and otherVerbs hold other tools' words, which are too far off for didYouMean.
@@ -56,6 +58,14 @@ func suggestVerb(typed string, verbs []string) string {
 		return suggestion("bivy " + meant)
 	}
 	return didYouMean(typed, verbs)
+}
+
+// didYouMean gives the end of a message that suggests the nearest choice, or "".
+func didYouMean(typed string, choices []string) string {
+	if nearest := spelling.Nearest(typed, choices, 2); nearest != "" {
+		return suggestion(nearest)
+	}
+	return ""
 }
 
 func suggestion(meant string) string { return fmt.Sprintf("; did you mean %q?", meant) }

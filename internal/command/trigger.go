@@ -11,11 +11,13 @@ import (
 )
 
 const (
-	// pendingPatience outlasts a dead leader's lock.
-	pendingPatience = time.Minute
-	// faultPatience covers an election or a reconnection.
-	faultPatience = 5 * time.Second
+	// pendingTimeout outlasts a dead leader's lock.
+	pendingTimeout = time.Minute
+	// faultTimeout covers an election or a reconnection.
+	faultTimeout = 5 * time.Second
 )
+
+var triggerPoll = blocking.Backoff{First: 50 * time.Millisecond, Max: 500 * time.Millisecond}
 
 // triggerFields gives the status lines that timers, queues and watches share.
 func triggerFields(t api.EventTrigger) [][]string {
@@ -60,7 +62,7 @@ func (x *execution) awaitTriggers(ctx context.Context, objects []api.Object) err
 	}
 	var failures []error
 	faultSince := map[api.Key]time.Time{}
-	for began, retry := time.Now(), blocking.NewBackoff(); len(waiting) > 0; {
+	for began, round := time.Now(), 1; len(waiting) > 0; round++ {
 		var still []api.Key
 		for _, key := range waiting {
 			o, err := x.client.InNamespace(key.Namespace).Objects(key.Kind).Get(ctx, key.Name)
@@ -78,15 +80,15 @@ func (x *execution) awaitTriggers(ctx context.Context, objects []api.Object) err
 			switch {
 			case status.State == api.TriggerActive:
 				x.colourf(green, "%s is active", capitalized(key.String()))
-			case fault != "" && time.Since(faultSince[key]) > faultPatience:
+			case fault != "" && time.Since(faultSince[key]) > faultTimeout:
 				failures = append(failures, api.Errorf(api.ErrorUnavailable, "%s is stored, but %s: %s", key, status.State, fault))
-			case fault == "" && time.Since(began) > pendingPatience:
+			case fault == "" && time.Since(began) > pendingTimeout:
 				failures = append(failures, api.Errorf(api.ErrorUnavailable, "%s is stored, but the server that leads the triggers role has not started it", key))
 			default:
 				still = append(still, key)
 			}
 		}
-		if waiting = still; len(waiting) > 0 && !blocking.Sleep(ctx, min(retry.NextBackOff(), time.Second/2)) {
+		if waiting = still; len(waiting) > 0 && !blocking.Sleep(ctx, triggerPoll.Delay(round)) {
 			return ctx.Err()
 		}
 	}

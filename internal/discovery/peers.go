@@ -18,6 +18,9 @@ const (
 	peerExpiry = time.Minute
 )
 
+// announceRetry stays short, since a server gets no calls from others while it is not listed.
+var announceRetry = blocking.Backoff{First: 250 * time.Millisecond, Max: time.Second}
+
 // TLSTag marks a server's service whose port speaks TLS.
 const TLSTag = "scheme=https"
 
@@ -50,17 +53,19 @@ func (c *Catalog) Announce(ctx context.Context, service, id, address string, tag
 		},
 	}
 	agent, registered := c.consul.Agent(), false
-	for pause := time.Duration(0); blocking.Sleep(ctx, pause); {
-		var err error
+	// After a failure the agent may have lost the service, so it is registered again.
+	renew := func() (err error) {
 		if registered {
 			err = agent.UpdateTTLOpts(serviceID, "", consul.HealthPassing, queryOptions(ctx, 0))
 		} else {
 			err = agent.ServiceRegisterOpts(registration, consul.ServiceRegisterOpts{}.WithContext(ctx))
 		}
-		if registered, pause = err == nil, peerTTL/3; !registered && ctx.Err() == nil {
-			c.log.Warn("cannot register in Consul; retrying", "service", service, "error", err)
-			pause = time.Second
-		}
+		registered = err == nil
+		return err
+	}
+	warn := func(err error) { c.log.Warn("cannot register in Consul; retrying", "service", service, "error", err) }
+	for ctx.Err() == nil && announceRetry.Do(ctx, renew, warn) == nil {
+		blocking.Sleep(ctx, peerTTL/3)
 	}
 	brief, done := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
 	defer done()

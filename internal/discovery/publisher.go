@@ -106,7 +106,7 @@ func (p *Publisher) edit(change func()) {
 
 // Run writes until ctx ends.
 func (p *Publisher) Run(ctx context.Context) error {
-	retry := blocking.NewBackoff()
+	warn := func(err error) { p.catalog.log.Warn("cannot update the catalog; retrying", "error", err) }
 	for {
 		select {
 		case <-ctx.Done():
@@ -115,13 +115,7 @@ func (p *Publisher) Run(ctx context.Context) error {
 		case <-p.wake:
 			blocking.Sleep(ctx, publishDelay)
 		}
-		retry.Reset()
-		for err := p.publish(ctx); err != nil; err = p.publish(ctx) {
-			if !blocking.Sleep(ctx, retry.NextBackOff()) {
-				return nil
-			}
-			p.catalog.log.Warn("cannot update the catalog; retrying", "error", err)
-		}
+		_ = blocking.Remote.Do(ctx, func() error { return p.publish(ctx) }, warn) // fails only when ctx ends
 	}
 }
 

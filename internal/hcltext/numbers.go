@@ -2,8 +2,11 @@ package hcltext
 
 import (
 	"errors"
+	"math"
 	"math/big"
+	"strings"
 
+	"github.com/dustin/go-humanize"
 	"github.com/zclconf/go-cty/cty"
 	"github.com/zclconf/go-cty/cty/convert"
 )
@@ -75,4 +78,11 @@ func checkConversion(value cty.Value, want cty.Type) error {
 		}
 	}
 	return nil
+}
+
+// ParseSize reads a number of bytes above zero, such as "1000", "1.5MB" or "32MiB". Flags take the same notation as specs.
+func ParseSize(text string) (bytes int64, ok bool) {
+	size, err := humanize.ParseBytes(text)
+	// ParseBytes drops commas, which would read "1,5MB" as 15 MB.
+	return int64(size), err == nil && size > 0 && size <= math.MaxInt64 && !strings.Contains(text, ",")
 }

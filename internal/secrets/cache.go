@@ -16,9 +16,9 @@ import (
 )
 
 const (
-	// maxLoose bounds the variables that nobody holds, and looseLife is how long one stays unread.
-	maxLoose    = 1024
-	looseLife   = 5 * time.Minute
+	// maxUnheld bounds the variables that nobody holds, and unheldTTL is how long one stays unread.
+	maxUnheld   = 1024
+	unheldTTL   = 5 * time.Minute
 	readTimeout = 10 * time.Second
 )
 
@@ -56,7 +56,7 @@ type Cache struct {
 
 	mu          sync.Mutex
 	entries     map[Variable]*entry
-	loose       map[Variable]*entry
+	unheld      map[Variable]*entry
 	stale       map[Variable]*entry
 	subscribers map[*func(Variable)]struct{}
 }
@@ -65,7 +65,7 @@ type Cache struct {
 func New(client *nomad.Client, log hclog.Logger) *Cache {
 	return &Cache{
 		nomad: client, log: log, inUse: make(chan struct{}, 1), outdated: make(chan struct{}, 1),
-		entries: map[Variable]*entry{}, loose: map[Variable]*entry{}, stale: map[Variable]*entry{},
+		entries: map[Variable]*entry{}, unheld: map[Variable]*entry{}, stale: map[Variable]*entry{},
 		subscribers: map[*func(Variable)]struct{}{},
 	}
 }
@@ -152,7 +152,7 @@ func (c *Cache) hold(name Variable) *entry {
 		blocking.Wake(c.inUse)
 	}
 	e.holds++
-	delete(c.loose, name)
+	delete(c.unheld, name)
 	return e
 }
 
@@ -162,11 +162,11 @@ func (c *Cache) release(name Variable, e *entry) {
 	if e.holds--; e.holds > 0 {
 		return
 	}
-	e.usedAt, c.loose[name] = time.Now(), e
-	if len(c.loose) > maxLoose {
+	e.usedAt, c.unheld[name] = time.Now(), e
+	if len(c.unheld) > maxUnheld {
 		oldest := name
-		for other, candidate := range c.loose {
-			if candidate.usedAt.Before(c.loose[oldest].usedAt) {
+		for other, candidate := range c.unheld {
+			if candidate.usedAt.Before(c.unheld[oldest].usedAt) {
 				oldest = other
 			}
 		}
@@ -177,7 +177,7 @@ func (c *Cache) release(name Variable, e *entry) {
 // forget expects the mutex to be held.
 func (c *Cache) forget(name Variable) {
 	delete(c.entries, name)
-	delete(c.loose, name)
+	delete(c.unheld, name)
 	delete(c.stale, name)
 }
 

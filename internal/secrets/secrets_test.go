@@ -46,10 +46,10 @@ func TestResolveRefusesWhatNoEnvironmentCanHold(t *testing.T) {
 func TestOnlyHeldVariablesOutlastTheBound(t *testing.T) {
 	c := New(nil, hclog.NewNullLogger())
 	defer c.Hold("default", "held#k")()
-	for i := range maxLoose + 10 {
+	for i := range maxUnheld + 10 {
 		c.Hold("default", api.SecretRef(fmt.Sprintf("v%d#k", i)))()
 	}
-	require.Len(t, c.entries, maxLoose+1)
-	require.Len(t, c.stale, maxLoose+1)
+	require.Len(t, c.entries, maxUnheld+1)
+	require.Len(t, c.stale, maxUnheld+1)
 	require.Contains(t, c.entries, Variable{"default", "held"})
 }

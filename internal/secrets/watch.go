@@ -60,8 +60,8 @@ func (c *Cache) empty() bool {
 func (c *Cache) dropUnused() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for name, e := range c.loose {
-		if time.Since(e.usedAt) > looseLife {
+	for name, e := range c.unheld {
+		if time.Since(e.usedAt) > unheldTTL {
 			c.forget(name)
 		}
 	}
@@ -88,26 +88,17 @@ func (c *Cache) markStale(name Variable, e *entry) {
 
 // refresh reads the stale variables until ctx ends.
 func (c *Cache) refresh(ctx context.Context) {
-	delays, failing := blocking.NewBackoff(), false
-	for ctx.Err() == nil {
+	for {
 		select {
 		case <-c.outdated:
+			blocking.Retry(ctx, c.log, "reading secrets", c.readStale)
 		case <-ctx.Done():
 			return
 		}
-		err := c.readStale(ctx)
-		if err == nil {
-			delays.Reset()
-		} else {
-			if !failing && ctx.Err() == nil {
-				c.log.Warn("reading secrets failed; retrying", "error", err)
-			}
-			blocking.Sleep(ctx, delays.NextBackOff())
-		}
-		failing = err != nil
 	}
 }
 
+// readStale leaves stale what it cannot read.
 func (c *Cache) readStale(ctx context.Context) error {
 	c.mu.Lock()
 	batch := c.stale

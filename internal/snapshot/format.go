@@ -52,15 +52,15 @@ type end struct {
 	Checksum api.Checksum `json:"checksum"`
 }
 
-// tally adds up the JSON that comes before the archives.
-type tally struct {
+// runningSum adds up the JSON that comes before the archives.
+type runningSum struct {
 	digest hash.Hash
 	size   int
 }
 
-func newTally() *tally { return &tally{digest: sha256.New()} }
+func newRunningSum() *runningSum { return &runningSum{digest: sha256.New()} }
 
-func (t *tally) add(data []byte) error {
+func (t *runningSum) add(data []byte) error {
 	t.digest.Write(data)
 	if t.size += len(data); t.size > maxObjectsSize {
 		return api.Errorf(api.ErrorSizeLimitExceeded, "a snapshot holds at most %d MiB of objects", maxObjectsSize>>20)
@@ -68,7 +68,7 @@ func (t *tally) add(data []byte) error {
 	return nil
 }
 
-func (t *tally) checksum() api.Checksum { return api.SHA256(t.digest.Sum(nil)) }
+func (t *runningSum) checksum() api.Checksum { return api.SHA256(t.digest.Sum(nil)) }
 
 func checkCount(objects int) error {
 	if objects > maxObjects {

@@ -23,9 +23,9 @@ type PutFunc func(ctx context.Context, sum string, content io.Reader) error
 // refused before they are sent. It is known to be whole only after Finish.
 type Reader struct {
 	Snapshot
-	zipped *gzip.Reader
-	tar    *tar.Reader
-	tally  *tally
+	zipped     *gzip.Reader
+	tar        *tar.Reader
+	runningSum *runningSum
 }
 
 var (
@@ -54,7 +54,7 @@ func NewReader(from io.Reader) (*Reader, error) {
 	if err != nil {
 		return nil, errNotSnapshot
 	}
-	r := &Reader{zipped: zipped, tar: tar.NewReader(zipped), tally: newTally()}
+	r := &Reader{zipped: zipped, tar: tar.NewReader(zipped), runningSum: newRunningSum()}
 	count, err := r.readHeader()
 	if err != nil {
 		return nil, err
@@ -97,7 +97,7 @@ func (r *Reader) readJSON(entry *tar.Header) ([]byte, error) {
 	if _, err := io.ReadFull(r.tar, data); err != nil {
 		return nil, unreadable(err)
 	}
-	return data, r.tally.add(data)
+	return data, r.runningSum.add(data)
 }
 
 func (r *Reader) readObject() error {
@@ -187,7 +187,7 @@ func (r *Reader) readArchive(ctx context.Context, sum string, put PutFunc) error
 }
 
 func (r *Reader) readEnd() error {
-	want := r.tally.checksum()
+	want := r.runningSum.checksum()
 	entry, err := r.tar.Next()
 	if err != nil {
 		return unreadable(err)

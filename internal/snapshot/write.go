@@ -19,9 +19,9 @@ import (
 type OpenFunc func(ctx context.Context, sum string) (io.ReadCloser, int64, error)
 
 type writer struct {
-	tar   *tar.Writer
-	time  time.Time
-	tally *tally
+	tar        *tar.Writer
+	time       time.Time
+	runningSum *runningSum
 }
 
 // Write streams the snapshot. What it has written before an error is never a valid file.
@@ -30,7 +30,7 @@ func (s *Snapshot) Write(ctx context.Context, to io.Writer, open OpenFunc) error
 		return err
 	}
 	zipped, _ := gzip.NewWriterLevel(to, gzip.BestSpeed) // fails only for an unknown level
-	w := writer{tar.NewWriter(zipped), s.SavedAt, newTally()}
+	w := writer{tar.NewWriter(zipped), s.SavedAt, newRunningSum()}
 	if err := w.json(headerName, header{formatVersion, s.Release, s.SavedAt, s.Revision, len(s.Objects)}); err != nil {
 		return err
 	}
@@ -45,7 +45,7 @@ func (s *Snapshot) Write(ctx context.Context, to io.Writer, open OpenFunc) error
 			return fmt.Errorf("the archive %s of %s: %w", sum, users[sum], err)
 		}
 	}
-	if err := w.json(endName, end{w.tally.checksum()}); err != nil {
+	if err := w.json(endName, end{w.runningSum.checksum()}); err != nil {
 		return err
 	}
 	if err := w.tar.Close(); err != nil {
@@ -61,7 +61,7 @@ func (w writer) begin(name string, size int64) error {
 func (w writer) json(name string, value any) error {
 	data, err := json.Marshal(value)
 	if err == nil {
-		err = w.tally.add(data)
+		err = w.runningSum.add(data)
 	}
 	if err == nil {
 		err = w.begin(name, int64(len(data)))

@@ -94,10 +94,10 @@ func Blame(key api.Key, err error) error {
 		return err
 	}
 	cause := api.AsError(err)
-	return faultOf(key, cause.Code, "%.240s: %s", key, cause.Message)
+	return objectError(key, cause.Code, "%.240s: %s", key, cause.Message)
 }
 
-func faultOf(key api.Key, code api.ErrorCode, format string, args ...any) error {
+func objectError(key api.Key, code api.ErrorCode, format string, args ...any) error {
 	fault := api.AsError(api.Errorf(code, format, args...))
 	fault.Object = &key
 	return fault
@@ -174,16 +174,16 @@ func (tx *Tx) plan(change api.Change) (step, error) {
 		return s, err
 	case change.Action == api.ActionCreate:
 		if before != nil {
-			return s, faultOf(key, api.ErrorNameExists, "%s", key)
+			return s, objectError(key, api.ErrorNameExists, "%s", key)
 		}
 	case before == nil && builtin(key) != nil:
-		return s, faultOf(key, api.ErrorInvalidArgument, "%s is built in; to change it, create an environment of that name", key)
+		return s, objectError(key, api.ErrorInvalidArgument, "%s is built in; to change it, create an environment of that name", key)
 	case before == nil:
-		return s, faultOf(key, api.ErrorNotFound, "%s", key)
+		return s, objectError(key, api.ErrorNotFound, "%s", key)
 	case expected == 0 && change.Action == api.ActionUpdate:
-		return s, faultOf(key, api.ErrorInvalidArgument, "%s: an update needs the current metadata.resource_version", key)
+		return s, objectError(key, api.ErrorInvalidArgument, "%s: an update needs the current metadata.resource_version", key)
 	case expected != 0 && expected != before.Meta().ResourceVersion:
-		return s, faultOf(key, api.ErrorConflict, "%s was changed by someone else: its resource version is %d, not %d", key, before.Meta().ResourceVersion, expected)
+		return s, objectError(key, api.ErrorConflict, "%s was changed by someone else: its resource version is %d, not %d", key, before.Meta().ResourceVersion, expected)
 	}
 	if change.Action != api.ActionDelete {
 		s.after, err = tx.successor(before, change.Object)

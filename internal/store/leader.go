@@ -34,17 +34,14 @@ type lockHolder struct {
 // Lead calls run for each term that this process wins, until ctx ends. run's
 // context ends when the lock is known to be lost. Others find the leader at address.
 func (s *Store) Lead(ctx context.Context, role, address string, log hclog.Logger, run func(context.Context, Term) error) error {
-	retry := blocking.NewBackoff()
 	var leftover string
-	for {
+	blocking.Remote.Supervise(ctx, sessionTTL, func() {
 		err := s.campaign(ctx, role, address, &leftover, log, run)
 		if err != nil && ctx.Err() == nil && !errors.Is(err, context.Canceled) {
 			log.Warn("not leading; trying again", "error", err)
 		}
-		if !blocking.Sleep(ctx, retry.NextBackOff()) {
-			return nil
-		}
-	}
+	})
+	return nil
 }
 
 // campaign lasts for one Consul session. It leaves that in leftover if it cannot

@@ -33,7 +33,7 @@ func TestALeaderThatIsStoppedKeepsItsLockWhileItFinishes(t *testing.T) {
 	require.NoError(t, New(counted).Lead(ctx, "finishing", "a", hclog.NewNullLogger(), func(context.Context, Term) error {
 		stop()
 		before := renewals.Load()
-		assert.Eventually(t, func() bool { return renewals.Load() > before }, patience, 10*time.Millisecond)
+		assert.Eventually(t, func() bool { return renewals.Load() > before }, waitLimit, 10*time.Millisecond)
 		return nil
 	}))
 }

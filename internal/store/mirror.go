@@ -48,8 +48,8 @@ type Mirror struct {
 	counts  map[scope]int
 	seen    journal
 	loaded  bool
-	// advanced is closed and replaced whenever seen changes.
-	advanced chan struct{}
+	// advanced fires whenever seen changes.
+	advanced blocking.Signal
 }
 
 // NewMirror returns a mirror that is empty until Run has loaded it.
@@ -61,7 +61,6 @@ func NewMirror(s *Store, log hclog.Logger) *Mirror {
 		objects:     map[api.Key]mirrored{},
 		users:       map[api.Key]map[api.Key]bool{},
 		counts:      map[scope]int{},
-		advanced:    make(chan struct{}),
 	}
 }
 
@@ -73,7 +72,7 @@ type update struct {
 
 // Run follows the store until ctx ends.
 func (m *Mirror) Run(ctx context.Context) error {
-	return blocking.Watch(ctx, m.log, m.fetch, m.absorb)
+	return blocking.Watch(ctx, m.log, m.fetch, m.applyUpdate)
 }
 
 // fetch runs on the only goroutine that writes the mirror, so it reads without the lock.
@@ -109,7 +108,7 @@ func (m *Mirror) fetch(ctx context.Context, waitIndex uint64) (update, uint64, e
 	return u, index, err
 }
 
-func (m *Mirror) absorb(u update) {
+func (m *Mirror) applyUpdate(u update) {
 	var events []Event
 	for key, pair := range u.pairs {
 		old, known := m.objects[key]
@@ -143,8 +142,7 @@ func (m *Mirror) absorb(u update) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.seen, m.loaded = u.journal, true
-	close(m.advanced)
-	m.advanced = make(chan struct{})
+	m.advanced.Fire()
 }
 
 func (m *Mirror) record(event Event, pair *consul.KVPair) {
@@ -205,7 +203,7 @@ func (m *Mirror) Subscribe(fn func([]Event)) (cancel func()) {
 func (m *Mirror) WaitFor(ctx context.Context, revision uint64) error {
 	for {
 		m.mu.RLock()
-		reached, advanced := m.loaded && m.seen.Revision >= revision, m.advanced
+		reached, advanced := m.loaded && m.seen.Revision >= revision, m.advanced.Next()
 		m.mu.RUnlock()
 		if reached {
 			return nil

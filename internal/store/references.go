@@ -77,7 +77,7 @@ func (tx *Tx) checkReferences(s step) error {
 		}
 		o, err := tx.Get(used)
 		if api.HasCode(err, api.ErrorNotFound) {
-			return faultOf(s.key, api.ErrorNotFound, "%s, which %s refers to", used, s.key)
+			return objectError(s.key, api.ErrorNotFound, "%s, which %s refers to", used, s.key)
 		}
 		if err == nil {
 			err = tx.checkUse(s.after, o)
@@ -114,7 +114,7 @@ func (tx *Tx) checkUnused(key api.Key) error {
 	if err != nil || len(users) == 0 {
 		return err
 	}
-	return faultOf(key, api.ErrorInUse, "%s is used by %s", key, listSome(users, api.Key.String))
+	return objectError(key, api.ErrorInUse, "%s is used by %s", key, listSome(users, api.Key.String))
 }
 
 // listSome names the first few items, and counts the rest.

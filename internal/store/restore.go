@@ -24,8 +24,8 @@ const (
 )
 
 var (
-	errRestoring = api.Errorf(api.ErrorUnavailable, "a snapshot is being restored; if that was interrupted, run `bivy snapshot restore` again")
-	errOvertaken = api.Errorf(api.ErrorConflict, "another restore or write came in between")
+	errRestoring       = api.Errorf(api.ErrorUnavailable, "a snapshot is being restored; if that was interrupted, run `bivy snapshot restore` again")
+	errConcurrentWrite = api.Errorf(api.ErrorConflict, "another restore or write came in between")
 )
 
 // CheckEmpty returns the error that Restore would for a store that is in use.
@@ -138,8 +138,8 @@ func (s *Store) transact(ctx context.Context, ops consul.KVTxnOps) (consul.KVPai
 		return nil, unavailable(ctx, err)
 	case ok:
 		return reply.Results, nil
-	case len(reply.Errors) == 1 && reply.Errors[0].OpIndex == len(ops)-1 && strings.Contains(reply.Errors[0].What, "index"):
-		return nil, errOvertaken
+	case lostRace(ops, reply):
+		return nil, errConcurrentWrite
 	}
 	return nil, refused(reply)
 }

@@ -30,7 +30,7 @@ func PlanRestore(objects []api.Object, revision uint64) (*Restoration, error) {
 		o.SetDefaults()
 		key := api.KeyOf(o)
 		if all[key] != nil {
-			return nil, faultOf(key, api.ErrorInvalidArgument, "%.240s is there twice", key)
+			return nil, objectError(key, api.ErrorInvalidArgument, "%.240s is there twice", key)
 		}
 		all[key] = o
 	}
@@ -44,7 +44,7 @@ func PlanRestore(objects []api.Object, revision uint64) (*Restoration, error) {
 		renew(o)
 		value := encode(o)
 		if operationSize(objectPath(key), value) > maxTransactionSize {
-			return nil, faultOf(key, api.ErrorSizeLimitExceeded, "%s has %d KiB, which is too much for a Consul transaction", key, len(value)>>10)
+			return nil, objectError(key, api.ErrorSizeLimitExceeded, "%s has %d KiB, which is too much for a Consul transaction", key, len(value)>>10)
 		}
 		plan.values[objectPath(key)] = value
 		for _, used := range o.References() {
@@ -53,7 +53,7 @@ func PlanRestore(objects []api.Object, revision uint64) (*Restoration, error) {
 		if route, ok := o.(*api.Route); ok {
 			path := patternPath(route)
 			if i := slices.IndexFunc(patterns[path], func(holder api.Key) bool { return all[holder].(*api.Route).Spec.Duplicates(&route.Spec) }); i >= 0 {
-				return nil, faultOf(key, api.ErrorInvalidArgument, "%s would match the same requests as %s", key, patterns[path][i])
+				return nil, objectError(key, api.ErrorInvalidArgument, "%s would match the same requests as %s", key, patterns[path][i])
 			}
 			patterns[path] = append(patterns[path], key)
 		}

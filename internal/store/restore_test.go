@@ -45,7 +45,7 @@ func followed(t *testing.T, s *Store) (count func(api.Kind) int) {
 	m := NewMirror(s, hclog.NewNullLogger())
 	background(t, m.Run)
 	return func(kind api.Kind) int {
-		ctx, cancel := context.WithTimeout(t.Context(), patience)
+		ctx, cancel := context.WithTimeout(t.Context(), waitLimit)
 		defer cancel()
 		_, err := m.CatchUp(ctx)
 		require.NoError(t, err)
@@ -134,7 +134,7 @@ func TestAnInterruptedRestoreShowsNothingAndCanBeRunAgain(t *testing.T) {
 			_, err = s.Restore(t.Context(), winner)
 		}
 		return err
-	}), errOvertaken)
+	}), errConcurrentWrite)
 	require.Len(t, checkRules(t), 6, "nothing of the earlier ones is left")
 	require.Equal(t, 2, count(api.KindFunction))
 }

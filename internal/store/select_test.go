@@ -21,7 +21,7 @@ func TestFirstAndCountAgreeWithSelect(t *testing.T) {
 		if random.IntN(3) == 0 {
 			pair = nil
 		}
-		m.absorb(update{pairs: map[api.Key]*consul.KVPair{api.KeyOf(f): pair}})
+		m.applyUpdate(update{pairs: map[api.Key]*consul.KVPair{api.KeyOf(f): pair}})
 
 		for _, namespace := range []string{"n0", api.AllNamespaces} {
 			keep := func(key api.Key, _ api.Object) bool {

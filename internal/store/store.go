@@ -194,3 +194,9 @@ func refused(reply *consul.KVTxnResponse) error {
 	}
 	return api.Errorf(api.ErrorInternal, "Consul refused the transaction: %s", strings.Join(slices.Compact(causes), "; "))
 }
+
+// lostRace reports whether a transaction failed only because the key of its last operation, a check of an index, had changed.
+// Consul gives an operation's failure as text alone.
+func lostRace(ops consul.KVTxnOps, reply *consul.KVTxnResponse) bool {
+	return len(reply.Errors) == 1 && reply.Errors[0].OpIndex == len(ops)-1 && strings.Contains(reply.Errors[0].What, "index")
+}

@@ -21,7 +21,7 @@ import (
 	"github.com/bivyfn/bivy/internal/devcluster"
 )
 
-const patience = 90 * time.Second
+const waitLimit = 90 * time.Second
 
 var (
 	client     *consul.Client
@@ -295,7 +295,7 @@ func TestALeaderThatLosesItsLockStopsAndTermsGrow(t *testing.T) {
 		select {
 		case term := <-terms:
 			return term
-		case <-time.After(patience):
+		case <-time.After(waitLimit):
 			require.FailNow(t, "no change of leader")
 			return Term{}
 		}

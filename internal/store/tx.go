@@ -1,9 +1,10 @@
 package store
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"maps"
-	"math/rand/v2"
 	"slices"
 	"strings"
 	"time"
@@ -19,6 +20,12 @@ const (
 	maxTransactionSize = 490 << 10
 	// contentionLimit is how long a write keeps trying against other processes' writes.
 	contentionLimit = 30 * time.Second
+)
+
+var (
+	// contention does not grow, or a writer that has lost a few times would keep losing to newer ones.
+	contention = blocking.Backoff{First: 5 * time.Millisecond, Max: 5 * time.Millisecond}
+	errBusy    = api.Errorf(api.ErrorTooManyRequests, "other writers kept the store busy for %s", contentionLimit)
 )
 
 // Tx reads the store and gathers writes. If they commit, nothing else was
@@ -71,39 +78,48 @@ func (tx *Tx) prefetch(paths []string) error {
 }
 
 // update runs work until its writes commit, and returns the revision that holds them.
-func (s *Store) update(ctx context.Context, expected []string, work func(*Tx) error) (uint64, error) {
+func (s *Store) update(ctx context.Context, expected []string, work func(*Tx) error) (revision uint64, err error) {
 	select {
 	case s.writing <- struct{}{}:
 		defer func() { <-s.writing }()
 	case <-ctx.Done():
 		return 0, ctx.Err()
 	}
-	for deadline := time.Now().Add(contentionLimit); time.Now().Before(deadline); {
-		tx, err := s.begin(ctx, expected)
-		if err == nil && tx.journal.Restoring {
-			err = errRestoring
+	deadline := time.Now().Add(contentionLimit)
+	err = contention.Do(ctx, func() (err error) {
+		if revision, err = s.attempt(ctx, expected, work); errors.Is(err, errBusy) && time.Now().Before(deadline) {
+			return err
 		}
-		if err == nil {
-			err = work(tx)
-		}
-		if err != nil {
-			return 0, err
-		}
-		if len(tx.written) == 0 {
-			return tx.journal.Revision, nil
-		}
-		if committed, err := tx.commit(); committed || err != nil {
-			return tx.revision(), err
-		}
-		blocking.Sleep(ctx, rand.N(10*time.Millisecond))
+		return blocking.Permanent(err)
+	}, nil)
+	if errors.Is(err, errBusy) {
+		return 0, cmp.Or(ctx.Err(), err)
 	}
-	return 0, api.Errorf(api.ErrorTooManyRequests, "other writers kept the store busy for %s", contentionLimit)
+	return revision, err
+}
+
+// attempt fails with errBusy if another process wrote first.
+func (s *Store) attempt(ctx context.Context, expected []string, work func(*Tx) error) (uint64, error) {
+	tx, err := s.begin(ctx, expected)
+	if err == nil && tx.journal.Restoring {
+		err = errRestoring
+	}
+	if err == nil {
+		err = work(tx)
+	}
+	if err != nil {
+		return 0, err
+	}
+	if len(tx.written) == 0 {
+		return tx.journal.Revision, nil
+	}
+	return tx.revision(), tx.commit()
 }
 
 // revision is the one that the transaction will have.
 func (tx *Tx) revision() uint64 { return tx.journal.Revision + 1 }
 
-func (tx *Tx) commit() (bool, error) {
+func (tx *Tx) commit() error {
 	var ops consul.KVTxnOps
 	var changed []string
 	for _, path := range slices.Sorted(maps.Keys(tx.written)) {
@@ -122,20 +138,20 @@ func (tx *Tx) commit() (bool, error) {
 		size += operationSize(op.Key, op.Value)
 	}
 	if len(ops) > maxOperations || size > maxTransactionSize {
-		return false, api.Errorf(api.ErrorSizeLimitExceeded, "the write needs %d operations and %d KiB, but one Consul transaction takes %d and %d KiB",
+		return api.Errorf(api.ErrorSizeLimitExceeded, "the write needs %d operations and %d KiB, but one Consul transaction takes %d and %d KiB",
 			len(ops), size>>10, maxOperations, maxTransactionSize>>10)
 	}
 	ok, reply, _, err := tx.store.consul.KV().Txn(ops, readOptions(tx.ctx))
 	switch {
 	case err != nil:
-		return false, unavailable(tx.ctx, err)
+		return unavailable(tx.ctx, err)
 	case ok:
 		tx.store.lastWrite.Store(tx.revision())
-		return true, nil
-	case len(reply.Errors) == 1 && strings.Contains(reply.Errors[0].What, "index is stale"):
-		return false, nil
+		return nil
+	case lostRace(ops, reply):
+		return errBusy
 	}
-	return false, refused(reply)
+	return refused(reply)
 }
 
 func (tx *Tx) read(path string, value any) (found bool, err error) {

@@ -10,9 +10,9 @@ import (
 	"github.com/bivyfn/bivy/internal/store"
 )
 
-// permit checks one request's changes. Code can reveal whatever it reaches, so whoever
+// writeCheck checks one request's changes. Code can reveal whatever it reaches, so whoever
 // changes what runs needs the rights to all of that, not only to what the change names.
-type permit struct {
+type writeCheck struct {
 	*request
 	mirror *store.Mirror
 	// changed holds the objects as the request would leave them, and nil for a deleted one.
@@ -29,7 +29,7 @@ func (s *server) checkChanges(r *request, changes []api.Change) error {
 	if err := r.requireSubmit(changes); err != nil {
 		return err
 	}
-	p := permit{r, s.Mirror, map[api.Key]api.Object{}, map[api.Key]bool{}}
+	p := writeCheck{r, s.Mirror, map[api.Key]api.Object{}, map[api.Key]bool{}}
 	for _, change := range changes {
 		key := api.KeyOf(change.Object)
 		if p.changed[key] = change.Object; change.Action == api.ActionDelete {
@@ -61,7 +61,7 @@ func (r *request) requireSubmit(changes []api.Change) error {
 }
 
 // write asks for the object's own rights and, if it decides what code runs, for all that the code reaches.
-func (p permit) write(object api.Object) error {
+func (p writeCheck) write(object api.Object) error {
 	if err := p.require(object); err != nil {
 		return err
 	}
@@ -79,12 +79,12 @@ func (p permit) write(object api.Object) error {
 	return nil
 }
 
-func (p permit) require(o api.Object) error {
+func (p writeCheck) require(o api.Object) error {
 	return p.caller.RequireRights(p.Context(), o.Meta().Namespace, o.Rights())
 }
 
 // function leaves a reference to something missing for the store to refuse.
-func (p permit) function(f *api.Function) error {
+func (p writeCheck) function(f *api.Function) error {
 	namespace := f.Metadata.Namespace
 	if stored := p.mirror.Function(namespace, f.Metadata.Name); stored != nil && f.Spec.RolledBackTo != 0 {
 		if version := stored.Status.Version(f.Spec.RolledBackTo); version != nil {
@@ -99,7 +99,7 @@ func (p permit) function(f *api.Function) error {
 	return nil
 }
 
-func (p permit) after(key api.Key) api.Object {
+func (p writeCheck) after(key api.Key) api.Object {
 	if o, ok := p.changed[key]; ok {
 		return o
 	}
@@ -107,7 +107,7 @@ func (p permit) after(key api.Key) api.Object {
 }
 
 // runIn covers code that is put into an environment. Functions that share an allocation can read each other's secrets.
-func (p permit) runIn(namespace, environment string) error {
+func (p writeCheck) runIn(namespace, environment string) error {
 	e, ok := p.after(api.Key{Kind: api.KindEnvironment, Namespace: namespace, Name: environment}).(*api.Environment)
 	if !ok {
 		return nil
@@ -119,7 +119,7 @@ func (p permit) runIn(namespace, environment string) error {
 }
 
 // secretsIn covers every function that runs in an environment.
-func (p permit) secretsIn(key api.Key) error {
+func (p writeCheck) secretsIn(key api.Key) error {
 	if p.checked[key] {
 		return nil
 	}
@@ -140,7 +140,7 @@ func (p permit) secretsIn(key api.Key) error {
 }
 
 // secretsOfUsers covers the functions that would run a package's next code. Those that the request changes are checked by themselves.
-func (p permit) secretsOfUsers(pkg api.Key) error {
+func (p writeCheck) secretsOfUsers(pkg api.Key) error {
 	for _, user := range p.mirror.Users(pkg) {
 		if f, ok := p.after(user).(*api.Function); ok {
 			if err := p.secrets(user.Namespace, f.Spec.Secrets); err != nil {
@@ -152,7 +152,7 @@ func (p permit) secretsOfUsers(pkg api.Key) error {
 }
 
 // secretsOfVersions covers every kept version, since any of them can be called.
-func (p permit) secretsOfVersions(f *api.Function, environment string) error {
+func (p writeCheck) secretsOfVersions(f *api.Function, environment string) error {
 	for _, version := range f.Status.Versions {
 		if version.Environment != environment {
 			continue
@@ -164,7 +164,7 @@ func (p permit) secretsOfVersions(f *api.Function, environment string) error {
 	return nil
 }
 
-func (p permit) secrets(namespace string, refs map[string]api.SecretRef) error {
+func (p writeCheck) secrets(namespace string, refs map[string]api.SecretRef) error {
 	return p.caller.RequireRights(p.Context(), namespace, api.Rights{Secrets: slices.Collect(maps.Values(refs))})
 }
 
