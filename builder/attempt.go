@@ -9,6 +9,8 @@ import (
 	nomad "github.com/hashicorp/nomad/api"
 
 	"github.com/bivyfn/bivy/api"
+	"github.com/bivyfn/bivy/builder/internal/protocol"
+	"github.com/bivyfn/bivy/internal/blocking"
 	"github.com/bivyfn/bivy/internal/nomadjob"
 	"github.com/bivyfn/bivy/internal/release"
 )
@@ -20,10 +22,10 @@ const (
 	pollInterval = 500 * time.Millisecond
 	// deadlineGrace is for pulling an image and moving archives. The task times the command itself.
 	deadlineGrace = 2 * time.Minute
-	// unfitPatience is how long a build that suits no node waits for one.
-	unfitPatience = 2 * time.Second
-	// roomPatience is how long a build waits for a full or unreachable cluster. It tries each roomInterval.
-	roomPatience = 2 * time.Minute
+	// unfitTimeout is how long a build that suits no node waits for one.
+	unfitTimeout = 2 * time.Second
+	// roomTimeout is how long a build waits for a full or unreachable cluster. It tries each roomInterval.
+	roomTimeout  = 2 * time.Minute
 	roomInterval = 5 * time.Second
 )
 
@@ -31,7 +33,7 @@ const (
 type attempt struct {
 	// ctx ends with the turn.
 	ctx   context.Context
-	order order
+	order protocol.Order
 	proof proof
 	// outcome takes the first result.
 	outcome chan outcome
@@ -39,7 +41,7 @@ type attempt struct {
 	uploading sync.Mutex
 
 	mu  sync.Mutex
-	log excerpt
+	log protocol.Log
 }
 
 // outcome has an artifact or a failure.
@@ -55,7 +57,7 @@ func (a *attempt) conclude(o outcome) {
 	}
 }
 
-func (a *attempt) output() excerpt {
+func (a *attempt) output() protocol.Log {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	return a.log
@@ -72,7 +74,7 @@ func (t *turn) run(ctx context.Context) {
 		t.fail(ctx, t.earlierLog(), api.AsError(err).Message)
 		return
 	}
-	a := &attempt{ctx: ctx, outcome: make(chan outcome, 1), proof: proof{dispatched: make(chan struct{})}, order: order{
+	a := &attempt{ctx: ctx, outcome: make(chan outcome, 1), proof: proof{dispatched: make(chan struct{})}, order: protocol.Order{
 		Source: t.pkg.Spec.Source.Checksum, Command: release.BuildCommand(t.pkg, t.env), Language: t.env.Spec.Language,
 		Timeout: time.Duration(t.env.Spec.Builder.Timeout), Cache: t.config.Settings.Cache(t.env, t.config.Platform),
 		Env: t.config.envOf(t.pkg.Metadata.Namespace),
@@ -81,9 +83,9 @@ func (t *turn) run(ctx context.Context) {
 		t.fail(ctx, t.earlierLog(), "a runtime of your own has no default build: set the package's build_command or the environment's builder.command")
 		return
 	}
-	ticket := t.newTicket()
-	defer t.admit(ticket.Attempt, a)()
-	ref, err := t.jobs.dispatch(ctx, api.KeyOf(t.env), job, ticket)
+	payload := protocol.NewPayload(t.config.Signer, t.config.URL)
+	defer t.admit(payload.Attempt, a)()
+	ref, err := t.jobs.dispatch(ctx, api.KeyOf(t.env), job, payload)
 	switch {
 	case err == nil:
 		defer t.jobs.release(ctx, ref)
@@ -105,9 +107,9 @@ func (t *turn) postpone(ctx context.Context, cause string) {
 		b.fullSince = now
 		t.write(ctx, func(s *api.PackageStatus) {
 			s.Build = api.BuildPending
-			setLog(s, t.earlierLog().noting("waiting: "+cause))
+			setLog(s, t.earlierLog().WithNote("waiting: "+cause))
 		})
-	} else if now.Sub(b.fullSince) >= min(roomPatience, time.Duration(t.env.Spec.Builder.Timeout)) {
+	} else if now.Sub(b.fullSince) >= min(roomTimeout, time.Duration(t.env.Spec.Builder.Timeout)) {
 		t.fail(ctx, t.earlierLog(), cause)
 	}
 }
@@ -127,20 +129,18 @@ func (t *turn) awaitPlacement(ctx context.Context, job nomadjob.Ref) bool {
 		case blockage.Exhausted:
 			t.postpone(ctx, blockage.Reason)
 			return false
-		case blockage.Reason != "" && waited >= unfitPatience:
+		case blockage.Reason != "" && waited >= unfitTimeout:
 			t.fail(ctx, t.earlierLog(), blockage.Reason)
 			return false
-		case waited >= roomPatience && err != nil:
+		case waited >= roomTimeout && err != nil:
 			t.fail(ctx, t.earlierLog(), err.Error())
 			return false
-		case waited >= roomPatience:
-			t.fail(ctx, t.earlierLog(), fmt.Sprintf("Nomad did not place job %q within %s", job.ID, roomPatience))
+		case waited >= roomTimeout:
+			t.fail(ctx, t.earlierLog(), fmt.Sprintf("Nomad did not place job %q within %s", job.ID, roomTimeout))
 			return false
 		}
-		select {
-		case <-ctx.Done():
+		if !blocking.Sleep(ctx, pollInterval/5) {
 			return false
-		case <-time.After(pollInterval / 5):
 		}
 	}
 }
@@ -152,7 +152,7 @@ func (t *turn) follow(ctx context.Context, a *attempt, job nomadjob.Ref) {
 	t.build.fullSince = time.Time{}
 	before := t.earlierLog()
 	if attempts := t.pkg.Status.BuildAttempts; attempts > 0 {
-		before = before.noting(fmt.Sprintf("the build was interrupted; starting again (attempt %d of %d)", attempts+1, maxAttempts))
+		before = before.WithNote(fmt.Sprintf("the build was interrupted; starting again (attempt %d of %d)", attempts+1, maxAttempts))
 	}
 	if t.started = t.write(ctx, func(s *api.PackageStatus) {
 		s.Build, s.Toolchain = api.BuildRunning, release.Toolchain(t.pkg, t.env)
@@ -169,16 +169,16 @@ func (t *turn) follow(ctx context.Context, a *attempt, job nomadjob.Ref) {
 		case <-ctx.Done():
 			return
 		case o := <-a.outcome:
-			if log := before.then(a.output()); o.failure != "" {
+			if log := before.Then(a.output()); o.failure != "" {
 				t.fail(ctx, log, o.failure)
 			} else {
 				t.succeed(ctx, log, o.artifact)
 			}
 			return
 		case <-deadline:
-			a.conclude(outcome{failure: overdue(a.order.Timeout)})
+			a.conclude(outcome{failure: a.order.Overdue()})
 		case <-tick.C:
-			if log := before.then(a.output()); log != saved {
+			if log := before.Then(a.output()); log != saved {
 				if saved = log; !t.write(ctx, func(s *api.PackageStatus) { setLog(s, log) }) {
 					return
 				}

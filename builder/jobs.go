@@ -12,6 +12,7 @@ import (
 	nomad "github.com/hashicorp/nomad/api"
 
 	"github.com/bivyfn/bivy/api"
+	"github.com/bivyfn/bivy/builder/internal/protocol"
 	"github.com/bivyfn/bivy/internal/blocking"
 	"github.com/bivyfn/bivy/internal/nomadjob"
 	"github.com/bivyfn/bivy/internal/store"
@@ -173,8 +174,8 @@ func (j *jobs) sweep(ctx context.Context) error {
 }
 
 // dispatch registers the job first, so that the build runs under exactly the settings that it will record.
-func (j *jobs) dispatch(ctx context.Context, env api.Key, job *nomad.Job, t ticket) (nomadjob.Ref, error) {
-	payload, err := json.Marshal(t)
+func (j *jobs) dispatch(ctx context.Context, env api.Key, job *nomad.Job, p protocol.Payload) (nomadjob.Ref, error) {
+	payload, err := json.Marshal(p)
 	if err != nil {
 		return nomadjob.Ref{}, err
 	}
@@ -222,7 +223,7 @@ func isRefusal(err error) bool {
 	if !ok || reply.StatusCode() == http.StatusTooManyRequests {
 		return false
 	}
-	// Nomad answers 500 to an invalid job too.
+	// Nomad answers 500 to an invalid job too, and only the text tells that from an outage.
 	return reply.StatusCode() < http.StatusInternalServerError ||
 		strings.Contains(reply.Body(), "occurred:") || strings.Contains(reply.Body(), "nonexistent")
 }

@@ -23,8 +23,8 @@ import (
 	"github.com/bivyfn/bivy/jobspecs"
 )
 
-// maxChores bounds the turns in progress that only write a status, and so take no place among the builds.
-const maxChores = 4
+// maxStatusTurns bounds the turns in progress that only write a status, and so take no place among the builds.
+const maxStatusTurns = 4
 
 // Config is what a Manager works with.
 type Config struct {
@@ -47,6 +47,14 @@ type Config struct {
 	Logger  hclog.Logger
 }
 
+// envOf returns what the operator sets for a namespace's builds.
+func (c *Config) envOf(namespace string) map[string]string {
+	env := map[string]string{}
+	maps.Copy(env, c.Env)
+	maps.Copy(env, c.NamespaceEnv[namespace])
+	return env
+}
+
 // Manager runs the builds that packages ask for, during one term as leader.
 type Manager struct {
 	config  Config
@@ -58,11 +66,11 @@ type Manager struct {
 	mu      sync.Mutex
 	builds  map[api.Key]*build
 	arrived uint64
-	// running and chores count the turns in progress.
-	running, chores int
+	// running and statusTurns count the turns in progress.
+	running, statusTurns int
 	// built finds packages that have succeeded, by their BuildInputs.
 	built map[string]map[api.Key]*api.Package
-	// attempts finds the dispatched builds, by their tickets.
+	// attempts finds the dispatched builds, by their payloads' Attempt.
 	attempts map[string]*attempt
 }
 
@@ -218,11 +226,11 @@ func (m *Manager) startTurns(ctx context.Context, turns *sync.WaitGroup) {
 		mayShare := !pkg.Status.ForceBuild && !b.mustRun && env.Spec.Builder != nil
 		switch {
 		case release.BuildOutdated(pkg, env, host):
-			m.start(ctx, turns, b, &m.chores, maxChores, t.askAgain)
+			m.start(ctx, turns, b, &m.statusTurns, maxStatusTurns, t.askAgain)
 		case !needsBuild(pkg), mayShare && inFlight[t.digest]:
 		case mayShare && len(m.built[t.digest]) > 0:
 			twin := newest(m.built[t.digest])
-			m.start(ctx, turns, b, &m.chores, maxChores, func(ctx context.Context) { t.reuse(ctx, twin) })
+			m.start(ctx, turns, b, &m.statusTurns, maxStatusTurns, func(ctx context.Context) { t.reuse(ctx, twin) })
 		case m.start(ctx, turns, b, &m.running, m.config.Concurrency, t.run):
 			b.inputs, inFlight[t.digest] = t.digest, true
 		}

@@ -7,30 +7,34 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/bivyfn/bivy/builder/internal/protocol"
 	"github.com/bivyfn/bivy/internal/signing"
 )
 
 func TestATaskObeysOnlyItsOwnClustersManager(t *testing.T) {
-	manager := func(seed byte) *Manager {
+	signer := func(seed byte) *signing.Signer {
 		signer, err := signing.NewSigner(bytes.Repeat([]byte{seed}, signing.SeedSize))
 		require.NoError(t, err)
-		return New(Config{URL: "http://127.0.0.1:4681/builds", Signer: signer})
+		return signer
 	}
-	ours := manager(1)
-	key := ours.config.Signer.PublicKey()
-	redirected := ours.newTicket()
+	const url = "http://127.0.0.1:4681/builds"
+	ours := signer(1)
+	key := ours.PublicKey()
+	redirected := protocol.NewPayload(ours, url)
 	redirected.URL = "http://127.0.0.1:9999/builds"
 	var printed strings.Builder
-	for _, forged := range []ticket{redirected, manager(2).newTicket(), {URL: ours.config.URL}} {
-		require.ErrorContains(t, forged.redeem(key, t.TempDir(), &printed), "not from a Bivy server")
+	for _, forged := range []protocol.Payload{redirected, protocol.NewPayload(signer(2), url), {URL: url}} {
+		_, err := forged.Manager(key, t.TempDir(), &printed)
+		require.ErrorContains(t, err, "not from a Bivy server")
 	}
 
-	genuine := ours.newTicket()
-	copied := genuine
-	require.NoError(t, genuine.redeem(key, t.TempDir(), &printed))
-	require.NotContains(t, printed.String(), genuine.token)
+	payload := protocol.NewPayload(ours, url)
+	genuine, err := payload.Manager(key, t.TempDir(), &printed)
+	require.NoError(t, err)
+	require.NotContains(t, printed.String(), genuine.Token)
 	p := &proof{line: strings.TrimSpace(printed.String())}
-	require.NoError(t, copied.redeem(key, t.TempDir(), &printed))
-	require.NoError(t, p.check(t.Context(), nil, genuine.token))
-	require.ErrorIs(t, p.check(t.Context(), nil, copied.token), errNotABuild)
+	copied, err := payload.Manager(key, t.TempDir(), &printed)
+	require.NoError(t, err)
+	require.NoError(t, p.check(t.Context(), nil, genuine.Token))
+	require.ErrorIs(t, p.check(t.Context(), nil, copied.Token), errNotABuild)
 }

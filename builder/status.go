@@ -9,6 +9,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/bivyfn/bivy/api"
+	"github.com/bivyfn/bivy/builder/internal/protocol"
 	"github.com/bivyfn/bivy/internal/blocking"
 	"github.com/bivyfn/bivy/internal/release"
 	"github.com/bivyfn/bivy/internal/store"
@@ -52,14 +53,16 @@ func (t *turn) write(ctx context.Context, edit func(*api.PackageStatus)) (writte
 	}) && written
 }
 
-func setLog(s *api.PackageStatus, log excerpt) { s.BuildLog, s.BuildLogStart = log.Text, log.Start }
-
-// earlierLog is what turns before this one wrote.
-func (t *turn) earlierLog() excerpt {
-	return excerpt{t.pkg.Status.BuildLogStart, t.pkg.Status.BuildLog}
+func setLog(s *api.PackageStatus, log protocol.Log) {
+	s.BuildLog, s.BuildLogStart = log.Text, log.Start
 }
 
-func (t *turn) succeed(ctx context.Context, log excerpt, artifact api.Checksum) {
+// earlierLog is what turns before this one wrote.
+func (t *turn) earlierLog() protocol.Log {
+	return protocol.Log{Start: t.pkg.Status.BuildLogStart, Text: t.pkg.Status.BuildLog}
+}
+
+func (t *turn) succeed(ctx context.Context, log protocol.Log, artifact api.Checksum) {
 	written := t.write(ctx, func(s *api.PackageStatus) {
 		setLog(s, log)
 		s.Build, s.BuildError, s.BuildInputs, s.ForceBuild, s.Artifact = api.BuildSucceeded, "", t.digest, false, artifact
@@ -71,7 +74,7 @@ func (t *turn) succeed(ctx context.Context, log excerpt, artifact api.Checksum) 
 }
 
 // fail leaves the artifact, so that the old code goes on answering.
-func (t *turn) fail(ctx context.Context, log excerpt, cause string) {
+func (t *turn) fail(ctx context.Context, log protocol.Log, cause string) {
 	if len(cause) > maxBuildError {
 		cause = strings.ToValidUTF8(cause[:maxBuildError], "") + "..."
 	}
@@ -98,5 +101,5 @@ func (t *turn) reuse(ctx context.Context, twin *api.Package) {
 		return
 	}
 	note := fmt.Sprintf("reused the build of package %q, which has the same source and command", twin.Metadata.Name)
-	t.succeed(ctx, t.earlierLog().noting(note), twin.Status.Artifact)
+	t.succeed(ctx, t.earlierLog().WithNote(note), twin.Status.Artifact)
 }

@@ -119,7 +119,7 @@ func requireOnlyTLS(t *testing.T, service *consul.CatalogService) {
 	if require.Error(t, err); service.ServiceName == discovery.FunctionService {
 		require.NotErrorIs(t, err, workerapi.ErrDenied)
 	}
-	if resp, err := (&http.Client{Timeout: harness.Patience}).Get("http://" + address + workerapi.StatePath); err == nil {
+	if resp, err := (&http.Client{Timeout: harness.Patience}).Get("http://" + address + workerapi.StateMethod.Path); err == nil {
 		defer resp.Body.Close()
 		body, _ := io.ReadAll(resp.Body) // the refusal may end in a reset
 		require.Equal(t, http.StatusBadRequest, resp.StatusCode, string(body))

@@ -10,7 +10,7 @@ import (
 	"os"
 
 	"github.com/bivyfn/bivy/api"
-	"github.com/bivyfn/bivy/internal/jsonhttp"
+	"github.com/bivyfn/bivy/internal/rpc"
 )
 
 // Fetch writes an archive to file, and leaves none after an error. It fails with
@@ -50,7 +50,7 @@ func download(ctx context.Context, address string) (io.ReadCloser, error) {
 	if err != nil {
 		return nil, unfetchable(err)
 	}
-	resp, err := (&http.Client{Transport: jsonhttp.Transport}).Do(req)
+	resp, err := (&http.Client{Transport: rpc.Transport}).Do(req)
 	switch {
 	case err != nil && ctx.Err() != nil:
 		return nil, ctx.Err()

@@ -1,67 +1,13 @@
-// Package jsonhttp carries JSON requests, replies and api.Errors between Bivy's parts.
+// Package jsonhttp holds what the API, the router and package rpc share: JSON replies, api.Errors and bearer tokens.
 package jsonhttp
 
 import (
-	"bytes"
-	"context"
 	"encoding/json"
-	"io"
 	"net/http"
 	"strings"
 
 	"github.com/bivyfn/bivy/api"
 )
-
-const maxReply = 64 << 20
-
-// Call sends in and reads out; either may be nil. The peer's api.Error comes
-// back as it is, and a peer that does not answer gives api.ErrorUnavailable.
-func Call(ctx context.Context, method, url, token string, in, out any) error {
-	return CallThrough(ctx, Transport, method, url, token, in, out)
-}
-
-// CallThrough is Call with another transport.
-func CallThrough(ctx context.Context, transport http.RoundTripper, method, url, token string, in, out any) error {
-	var body bytes.Buffer
-	if in != nil {
-		if err := json.NewEncoder(&body).Encode(in); err != nil {
-			return err
-		}
-	}
-	req, err := http.NewRequestWithContext(ctx, method, url, &body)
-	if err != nil {
-		return err
-	}
-	req.Header.Set("Authorization", "Bearer "+token)
-	req.Header.Set("Content-Type", "application/json")
-	resp, err := transport.RoundTrip(req)
-	if err != nil {
-		return unavailable(req, err)
-	}
-	defer resp.Body.Close()
-	data, err := io.ReadAll(io.LimitReader(resp.Body, maxReply))
-	if err != nil {
-		return unavailable(req, err)
-	}
-	if resp.StatusCode >= http.StatusMultipleChoices {
-		var failure api.Error
-		if json.Unmarshal(data, &failure) != nil || failure.Message == "" {
-			return api.Errorf(api.ErrorUnavailable, "%s answered %s", req.Host, resp.Status)
-		}
-		return &failure
-	}
-	if out == nil {
-		return nil
-	}
-	return json.Unmarshal(data, out)
-}
-
-func unavailable(req *http.Request, err error) error {
-	if cause := req.Context().Err(); cause != nil {
-		return cause
-	}
-	return api.Errorf(api.ErrorUnavailable, "no answer from %s: %v", req.Host, err)
-}
 
 // Token returns a request's bearer token.
 func Token(r *http.Request) string {

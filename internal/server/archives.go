@@ -13,7 +13,6 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/bivyfn/bivy/api"
-	"github.com/bivyfn/bivy/internal/apiserver"
 	"github.com/bivyfn/bivy/internal/archive"
 	"github.com/bivyfn/bivy/internal/jsonhttp"
 	"github.com/bivyfn/bivy/internal/signing"
@@ -98,7 +97,7 @@ func (s *server) serveArchive(w http.ResponseWriter, r *http.Request) {
 	sum := r.PathValue("sum")
 	if _, err := s.verifier.Verify(r.URL.Query().Get("token"), scopeDownload, sum); err != nil {
 		jsonhttp.WriteError(w, api.Errorf(api.ErrorNotAuthorized, "%v", err))
-	} else if err := apiserver.SendArchive(r.Context(), w, s.archives, sum); err != nil {
+	} else if err := archive.Send(r.Context(), w, s.archives, sum); err != nil {
 		jsonhttp.WriteError(w, err)
 	}
 }

@@ -58,7 +58,7 @@ func (c cluster) Sync(ctx context.Context, revision uint64) error {
 func (c cluster) syncPeer(ctx context.Context, peer discovery.Peer, revision uint64) error {
 	for giveUp := time.Now().Add(failoverPatience); ; {
 		attempt, done := context.WithTimeout(ctx, syncAttempt)
-		err := c.callRPC(attempt, peer.Address, syncPath, revision, nil)
+		_, err := syncMethod.Call(attempt, c.peer(peer.Address), revision)
 		done()
 		if err == nil || c.isGone(ctx, peer) {
 			return nil

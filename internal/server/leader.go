@@ -10,6 +10,7 @@ import (
 	"github.com/bivyfn/bivy/api"
 	"github.com/bivyfn/bivy/internal/blocking"
 	"github.com/bivyfn/bivy/internal/discovery"
+	"github.com/bivyfn/bivy/internal/rpc"
 	"github.com/bivyfn/bivy/internal/store"
 )
 
@@ -165,7 +166,7 @@ func (m method[Role, In, Out]) attempt(ctx context.Context, link *leader[Role], 
 		return out, leaderless{link.absent()}
 	default:
 		var reply outcome[Out]
-		if err = link.server.callRPC(bounded, address, m.path(link), in, &reply); api.HasCode(err, api.ErrorUnavailable) {
+		if reply, err = (rpc.Method[In, outcome[Out]]{Verb: http.MethodPost, Path: m.path(link)}).Call(bounded, link.server.peer(address), in); api.HasCode(err, api.ErrorUnavailable) {
 			return out, leaderless{err}
 		}
 		if out = reply.Value; reply.Error != nil {

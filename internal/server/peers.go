@@ -4,19 +4,11 @@ import (
 	"context"
 	"net/http"
 	"slices"
-	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/bivyfn/bivy/internal/blocking"
 	"github.com/bivyfn/bivy/internal/discovery"
-	"github.com/bivyfn/bivy/internal/jsonhttp"
-)
-
-const (
-	// greetInterval is shorter than the time for which either side keeps an idle connection.
-	greetInterval = 20 * time.Second
-	greetPatience = 5 * time.Second
+	"github.com/bivyfn/bivy/internal/rpc"
 )
 
 // peers holds this server's connections to the others.
@@ -36,31 +28,16 @@ func (s *server) followPeers(l *layer) {
 	})
 	l.run(func(ctx context.Context) error {
 		defer s.peers.transport.CloseIdleConnections()
-		for {
-			select {
-			case <-ctx.Done():
-				return nil
-			case <-changed:
-			case <-time.After(greetInterval):
+		rpc.KeepWarm(ctx, changed, func() (others []rpc.Client) {
+			for _, peer := range s.peers.list() {
+				if peer.ID != s.id {
+					others = append(others, s.peer(peer.Address))
+				}
 			}
-			s.greetPeers(ctx)
-		}
+			return others
+		})
+		return nil
 	})
-}
-
-func (s *server) greetPeers(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, greetPatience)
-	defer cancel()
-	var greetings sync.WaitGroup
-	for _, peer := range s.peers.list() {
-		if peer.ID != s.id {
-			greetings.Go(func() {
-				// A real call dials again, and reports why that fails.
-				_ = jsonhttp.CallThrough(ctx, s.peers.transport, http.MethodGet, s.peerURL(peer.Address)+"/healthz", "", nil, nil)
-			})
-		}
-	}
-	greetings.Wait()
 }
 
 func (p *peers) list() []discovery.Peer {

@@ -2,21 +2,16 @@ package server
 
 import (
 	"context"
-	"encoding/json"
 	"net/http"
 
-	"github.com/bivyfn/bivy/api"
-	"github.com/bivyfn/bivy/internal/jsonhttp"
+	"github.com/bivyfn/bivy/internal/observe/traffic"
+	"github.com/bivyfn/bivy/internal/rpc"
 	"github.com/bivyfn/bivy/internal/signing"
 )
 
-const (
-	scopeRPC      = "rpc"
-	maxRPCRequest = 4 << 20
-)
+const scopeRPC = "rpc"
 
-// none is the request or reply of a call that needs none.
-type none struct{}
+type none = rpc.None
 
 // rpcHandler serves other servers and allocations. Every path takes a token.
 func (s *server) rpcHandler() http.Handler {
@@ -32,25 +27,15 @@ func (s *server) rpcHandler() http.Handler {
 }
 
 func handleRPC[In, Out any](s *server, mux *http.ServeMux, path string, handle func(context.Context, In) (Out, error)) {
-	mux.HandleFunc("POST "+path, func(w http.ResponseWriter, r *http.Request) {
-		if _, err := s.verifier.Verify(jsonhttp.Token(r), scopeRPC, ""); err != nil {
-			jsonhttp.WriteError(w, api.Errorf(api.ErrorNotAuthorized, "%v", err))
-			return
-		}
-		var in In
-		if err := json.NewDecoder(http.MaxBytesReader(w, r.Body, maxRPCRequest)).Decode(&in); err != nil {
-			jsonhttp.WriteError(w, api.Errorf(api.ErrorInvalidArgument, "%v", err))
-			return
-		}
-		out, err := handle(r.Context(), in)
-		if err != nil {
-			jsonhttp.WriteError(w, err)
-			return
-		}
-		jsonhttp.Write(w, http.StatusOK, out)
-	})
+	rpc.Handle(mux, rpc.Signed(s.verifier, scopeRPC, ""), rpc.Method[In, Out]{Verb: http.MethodPost, Path: path},
+		func(ctx context.Context, _ signing.Claims, in In) (Out, error) { return handle(ctx, in) })
 }
 
-func (s *server) callRPC(ctx context.Context, address, path string, in, out any) error {
-	return jsonhttp.CallThrough(ctx, s.peers.transport, http.MethodPost, s.peerURL(address)+path, s.signer.Token(signing.Claims{Scope: scopeRPC}), in, out)
+func (s *server) peer(address string) rpc.Client {
+	return rpc.Client{URL: s.peerURL(address), Token: s.signer.Token(signing.Claims{Scope: scopeRPC}), Transport: s.peers.transport}
 }
+
+var (
+	syncMethod    = rpc.Method[uint64, none]{Verb: http.MethodPost, Path: syncPath}
+	trafficMethod = rpc.Method[traffic.Query, traffic.Recent]{Verb: http.MethodPost, Path: trafficPath}
+)

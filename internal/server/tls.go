@@ -7,7 +7,8 @@ import (
 	"fmt"
 	"os"
 
-	"github.com/bivyfn/bivy/internal/jsonhttp"
+	sorting "github.com/bivyfn/bivy/internal/listener"
+	"github.com/bivyfn/bivy/internal/rpc"
 	"github.com/bivyfn/bivy/internal/signing"
 )
 
@@ -53,14 +54,14 @@ func (s *server) encryptRPC() (err error) {
 		s.rpc.Listener = tls.NewListener(s.rpc.Listener, s.identity.ServerConfig())
 	} else {
 		// Health checks and scrapes come by plain HTTP.
-		s.rpc.Listener = jsonhttp.OptionalTLS(s.rpc.Listener, s.identity.ServerConfig())
+		s.rpc.Listener = sorting.OptionalTLS(s.rpc.Listener, s.identity.ServerConfig(), s.log)
 	}
 	return nil
 }
 
 // endorseRPC lets this server and the rest of the cluster trust one another.
 func (s *server) endorseRPC() error {
-	jsonhttp.TrustServers(s.verifier)
-	s.peers.transport = jsonhttp.NewTransport(s.verifier.ClientConfig(signing.ServerName))
+	rpc.TrustServers(s.verifier)
+	s.peers.transport = rpc.NewTransport(s.verifier.ClientConfig(signing.ServerName))
 	return s.identity.Present(s.signer.Endorse(signing.ServerName, s.identity.Fingerprint()))
 }

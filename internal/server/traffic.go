@@ -46,7 +46,7 @@ func (c cluster) Traffic(ctx context.Context, q traffic.Query) api.Traffic {
 	answers, failures := make([]traffic.Recent, len(peers)), make([]error, len(peers))
 	var calls sync.WaitGroup
 	for i, peer := range peers {
-		calls.Go(func() { failures[i] = c.callRPC(asking, peer.Address, trafficPath, q, &answers[i]) })
+		calls.Go(func() { answers[i], failures[i] = trafficMethod.Call(asking, c.peer(peer.Address), q) })
 	}
 	calls.Wait()
 

@@ -10,8 +10,6 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
-
-	"github.com/bivyfn/bivy/internal/jsonhttp"
 )
 
 // flood is more than a connection's buffers hold.
@@ -89,13 +87,4 @@ func TestAnUnreadStreamFailsButAQuietOneLasts(t *testing.T) {
 	require.Error(t, <-written)
 	_, err = io.ReadFull(resp.Body, make([]byte, 1))
 	require.NoError(t, err)
-}
-
-func TestTLSCanBeToldFromPlainHTTP(t *testing.T) {
-	_, server, client := connect(t, Limit)
-	_, err := client.Write([]byte("GET"))
-	require.NoError(t, err)
-	secure, err := jsonhttp.StartsTLS(server)
-	require.NoError(t, err)
-	require.False(t, secure)
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/bivyfn/bivy/api"
-	"github.com/bivyfn/bivy/internal/jsonhttp"
+	"github.com/bivyfn/bivy/internal/rpc"
 	"github.com/bivyfn/bivy/internal/signing"
 )
 
@@ -19,7 +19,7 @@ func TestADownloadUsesAConnectionThatWasMadeAhead(t *testing.T) {
 	identity, err := signing.NewIdentity()
 	require.NoError(t, err)
 	require.NoError(t, identity.Present(f.Signer.Endorse(signing.ServerName, identity.Fingerprint())))
-	jsonhttp.TrustServers(f.Signer.Verifier())
+	rpc.TrustServers(f.Signer.Verifier())
 
 	content, callers := load.Archive.Literal, make(chan string, 8)
 	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {

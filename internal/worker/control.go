@@ -1,120 +1,101 @@
 package worker
 
 import (
-	"cmp"
 	"context"
-	"encoding/json"
 	"net/http"
-	"strconv"
 	"strings"
 	"time"
 	"unicode"
 
 	"github.com/bivyfn/bivy/api"
-	"github.com/bivyfn/bivy/internal/jsonhttp"
+	"github.com/bivyfn/bivy/internal/blocking"
+	"github.com/bivyfn/bivy/internal/observe/logbook"
+	"github.com/bivyfn/bivy/internal/rpc"
+	"github.com/bivyfn/bivy/internal/signing"
 	"github.com/bivyfn/bivy/internal/workerapi"
 )
 
 const (
-	maxLoadRequest = 4 << 20
-	maxInstanceID  = 256
-	longestPoll    = 10 * time.Minute
+	maxInstanceID = 256
+	longestPoll   = 10 * time.Minute
 )
 
 func (w *worker) controlHandler() http.Handler {
 	mux := http.NewServeMux()
-	mux.Handle("GET "+workerapi.StatePath, w.endpoint(w.getState))
-	mux.Handle("POST "+workerapi.InstancesPath, w.endpoint(w.postInstance))
-	mux.Handle("DELETE "+workerapi.InstancesPath+"/{id}", w.endpoint(w.deleteInstance))
-	mux.Handle("GET "+workerapi.LogsPath, w.endpoint(w.getLogs))
+	rpc.Handle(mux, w.authorize, workerapi.StateMethod, w.handleState)
+	rpc.Handle(mux, w.authorize, workerapi.LogsMethod, w.handleLogs)
+	rpc.Handle(mux, w.authorize, workerapi.LoadMethod, w.handleLoad)
+	rpc.Handle(mux, w.authorize, workerapi.UnloadMethod, w.handleUnload)
+	if w.identity != nil {
+		rpc.Handle(mux, w.authorize, workerapi.EndorseMethod, w.handleEndorse)
+	}
 	return mux
 }
 
-func (w *worker) endpoint(handle func(*http.Request) (any, error)) http.HandlerFunc {
-	return func(reply http.ResponseWriter, r *http.Request) {
-		r.Body = http.MaxBytesReader(reply, r.Body, maxLoadRequest)
-		var result any
-		err := w.authorize(r)
-		if err == nil {
-			result, err = handle(r)
-		}
-		if err != nil {
-			jsonhttp.WriteError(reply, err)
-			return
-		}
-		jsonhttp.Write(reply, http.StatusOK, result)
+func (w *worker) authorize(r *http.Request, token string) (signing.Claims, error) {
+	claims, err := rpc.Signed(w.verifier, workerapi.ScopeControl, w.allocationID)(r, token)
+	if err == nil {
+		err = w.checkTerm(claims.Term)
 	}
+	return claims, err
 }
 
-func (w *worker) authorize(r *http.Request) error {
-	claims, err := w.verifier.Verify(jsonhttp.Token(r), workerapi.ScopeControl, w.allocationID)
-	if err != nil {
-		return api.Errorf(api.ErrorNotAuthorized, "%v", err)
-	}
-	return w.obey(claims.Term)
+// longPoll bounds a request's wait, and ends it when the worker exits.
+func (w *worker) longPoll(ctx context.Context, wait time.Duration) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithTimeout(ctx, min(wait, longestPoll))
+	stop := context.AfterFunc(w.life, cancel)
+	return ctx, func() { stop(); cancel() }
 }
 
-func durationParameter(r *http.Request, name string, fallback time.Duration) (time.Duration, error) {
-	text := r.URL.Query().Get(name)
-	if text == "" {
-		return fallback, nil
-	}
-	d, err := time.ParseDuration(text)
-	if err != nil {
-		return 0, api.Errorf(api.ErrorInvalidArgument, "%s: %.40q is not a duration", name, text)
-	}
-	return d, nil
-}
-
-func (w *worker) getState(r *http.Request) (any, error) {
-	wait, err := durationParameter(r, "wait", 0)
-	if err != nil {
-		return nil, err
-	}
-	after, err := strconv.ParseUint(cmp.Or(r.URL.Query().Get("after"), "0"), 10, 64)
-	if err != nil {
-		return nil, api.Errorf(api.ErrorInvalidArgument, "after is not a revision")
-	}
-	w.connectAhead(r.URL.Query().Get(workerapi.ServerParameter))
-	if wait > 0 {
-		ctx, cancel := context.WithTimeout(r.Context(), min(wait, longestPoll))
+func (w *worker) handleState(ctx context.Context, scheduler signing.Claims, q workerapi.StateQuery) (workerapi.State, error) {
+	w.setDownloadServer(q.Server)
+	if q.Wait > 0 {
+		poll, cancel := w.longPoll(ctx, q.Wait)
 		defer cancel()
-		defer context.AfterFunc(w.life, cancel)()
-		if !w.await(ctx, func() bool { return w.revision != after }) && r.Context().Err() == nil {
+		if !w.await(poll, func() bool { return w.revision != q.After }) && ctx.Err() == nil {
 			// Nothing happened, so there is time to answer with fresh figures.
 			w.sampleMemoryIfStale()
 		}
 	}
 	// A successor may have appeared during the wait.
-	if err := w.authorize(r); err != nil {
-		return nil, err
+	if err := w.checkTerm(scheduler.Term); err != nil {
+		return workerapi.State{}, err
 	}
 	return w.state(), nil
 }
 
-func (w *worker) postInstance(r *http.Request) (any, error) {
-	var load workerapi.Load
-	switch err := json.NewDecoder(r.Body).Decode(&load); {
-	case err != nil:
-		return nil, api.Errorf(api.ErrorInvalidArgument, "the load request is malformed: %v", err)
-	case load.ID == "" || len(load.ID) > maxInstanceID || strings.ContainsFunc(load.ID, unicode.IsSpace):
-		return nil, api.Errorf(api.ErrorInvalidArgument, "an instance's ID has 1 to %d bytes and no spaces", maxInstanceID)
-	case load.Concurrency < 1 || load.Timeout <= 0:
-		return nil, api.Errorf(api.ErrorInvalidArgument, "a load needs a positive concurrency and timeout")
-	}
-	return w.load(r.Context(), load)
+func (w *worker) handleLogs(ctx context.Context, _ signing.Claims, q workerapi.LogsQuery) (logbook.Page, error) {
+	poll, cancel := w.longPoll(ctx, q.Wait)
+	defer cancel()
+	return w.book.Next(poll, logbook.Filter{}, q.After), nil
 }
 
-func (w *worker) deleteInstance(r *http.Request) (any, error) {
-	deadline, err := durationParameter(r, "deadline", longestDrain)
-	if err != nil {
-		return nil, err
+func (w *worker) handleLoad(ctx context.Context, _ signing.Claims, load workerapi.Load) (state workerapi.InstanceState, err error) {
+	switch {
+	case load.ID == "" || len(load.ID) > maxInstanceID || strings.ContainsFunc(load.ID, unicode.IsSpace):
+		return state, api.Errorf(api.ErrorInvalidArgument, "an instance's ID has 1 to %d bytes and no spaces", maxInstanceID)
+	case load.Concurrency < 1 || load.Timeout <= 0:
+		return state, api.Errorf(api.ErrorInvalidArgument, "a load needs a positive concurrency and timeout")
 	}
-	id := r.PathValue("id")
-	if r.URL.Query().Has(workerapi.IfIdleParameter) && !w.closeIfIdle(id) {
+	return w.load(ctx, load)
+}
+
+func (w *worker) handleUnload(ctx context.Context, _ signing.Claims, u workerapi.Unload) (workerapi.Unloaded, error) {
+	if u.IfIdle && !w.closeIfIdle(u.ID) {
 		return workerapi.Unloaded{Busy: true}, nil
 	}
-	return workerapi.Unloaded{}, w.unload(r.Context(), id, deadline)
+	deadline := longestDrain
+	if u.Deadline != nil {
+		deadline = *u.Deadline
+	}
+	return workerapi.Unloaded{}, w.unload(ctx, u.ID, deadline)
+}
+
+func (w *worker) handleEndorse(_ context.Context, _ signing.Claims, endorsement string) (rpc.None, error) {
+	if err := w.verifier.CheckEndorsement(endorsement, w.allocationID, w.identity.Fingerprint()); err != nil {
+		return rpc.None{}, api.Errorf(api.ErrorInvalidArgument, "the endorsement is not for this worker: %v", err)
+	}
+	return rpc.None{}, w.identity.Present(endorsement)
 }
 
 // closeIfIdle reports whether the instance admits no more calls.
@@ -123,4 +104,25 @@ func (w *worker) closeIfIdle(id string) bool {
 	defer w.mu.Unlock()
 	in := w.instances[id]
 	return in == nil || in.gate.closeIfIdle()
+}
+
+func (w *worker) setDownloadServer(url string) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if url != "" && url != w.downloadServer {
+		w.downloadServer = url
+		blocking.Wake(w.downloadServerChanged)
+	}
+}
+
+// keepDownloadsWarm spares a cold call's download the handshake, for as long as the worker can take a load.
+func (w *worker) keepDownloadsWarm() {
+	rpc.KeepWarm(w.life, w.downloadServerChanged, func() []rpc.Client {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		if w.downloadServer == "" || w.spent || w.stopping {
+			return nil
+		}
+		return []rpc.Client{{URL: w.downloadServer}}
+	})
 }

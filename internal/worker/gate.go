@@ -10,8 +10,8 @@ import (
 
 const maxWaiters = 4096
 
-// ticket is a place in a gate's queue. It receives one verdict.
-type ticket chan workerapi.Verdict
+// waiter is a caller in a gate's queue. It receives one verdict.
+type waiter chan workerapi.Verdict
 
 // gate hands out an instance's slots, first in first out.
 type gate struct {
@@ -21,7 +21,7 @@ type gate struct {
 
 	mu        sync.Mutex
 	taken     int
-	queue     []ticket
+	queue     []waiter
 	closed    bool
 	idleSince time.Time
 }
@@ -30,8 +30,8 @@ func newGate(limit int) *gate {
 	return &gate{limit: limit, drained: make(chan struct{}), idleSince: time.Now()}
 }
 
-// enter returns a verdict or, to a caller that must wait for one, a ticket.
-func (g *gate) enter(wait bool) (workerapi.Verdict, ticket) {
+// enter returns a verdict or, to a caller that must wait for one, its place in the queue.
+func (g *gate) enter(wait bool) (workerapi.Verdict, waiter) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	switch {
@@ -43,7 +43,7 @@ func (g *gate) enter(wait bool) (workerapi.Verdict, ticket) {
 	case !wait || len(g.queue) >= maxWaiters:
 		return workerapi.Busy, nil
 	}
-	t := make(ticket, 1)
+	t := make(waiter, 1)
 	g.queue = append(g.queue, t)
 	return 0, t
 }
@@ -65,8 +65,8 @@ func (g *gate) leave() {
 	}
 }
 
-// abandon gives up a ticket whose verdict has not been read, and any slot that it won.
-func (g *gate) abandon(t ticket) {
+// abandon removes a waiter whose verdict has not been read, and gives back any slot that it won.
+func (g *gate) abandon(t waiter) {
 	g.mu.Lock()
 	place := slices.Index(g.queue, t)
 	if place >= 0 {

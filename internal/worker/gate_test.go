@@ -17,11 +17,11 @@ func TestGateFollowsItsModel(t *testing.T) {
 		g := newGate(limit)
 		var (
 			held   int
-			queue  []ticket
+			queue  []waiter
 			closed bool
 		)
 		// passOn frees a slot in the model, and returns the waiter who must get it.
-		passOn := func() (next ticket) {
+		passOn := func() (next waiter) {
 			if len(queue) == 0 {
 				held--
 				return nil

@@ -1,11 +1,7 @@
 package worker
 
 import (
-	"cmp"
-	"context"
 	"fmt"
-	"net/http"
-	"strconv"
 	"time"
 
 	"github.com/bivyfn/bivy/api"
@@ -20,21 +16,6 @@ const (
 	// echoGap merges the lines of a busy function into few writes.
 	echoGap = 20 * time.Millisecond
 )
-
-func (w *worker) getLogs(r *http.Request) (any, error) {
-	wait, err := durationParameter(r, "wait", 0)
-	if err != nil {
-		return nil, err
-	}
-	after, err := strconv.ParseUint(cmp.Or(r.URL.Query().Get("after"), "0"), 10, 64)
-	if err != nil {
-		return nil, api.Errorf(api.ErrorInvalidArgument, "after is not a position")
-	}
-	ctx, cancel := context.WithTimeout(r.Context(), min(wait, longestPoll))
-	defer cancel()
-	defer context.AfterFunc(w.life, cancel)()
-	return w.book.Next(ctx, logbook.Filter{}, after), nil
-}
 
 // echoLogs copies the book to the task's own output, which Nomad rotates. If that stalls, only this does.
 func (w *worker) echoLogs() {

@@ -12,8 +12,7 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
-	"github.com/bivyfn/bivy/internal/jsonhttp"
-	"github.com/bivyfn/bivy/internal/signing"
+	"github.com/bivyfn/bivy/internal/listener"
 	"github.com/bivyfn/bivy/internal/stall"
 	"github.com/bivyfn/bivy/internal/workerapi"
 )
@@ -21,45 +20,38 @@ import (
 const (
 	maxPreamble     = 1024
 	greetingTimeout = 10 * time.Second
-	// maxStrangers bounds the connections that have not yet said what they are.
-	maxStrangers = 1024
-	acceptPause  = 50 * time.Millisecond
+	// maxUnsorted bounds the connections that have not yet said what they are.
+	maxUnsorted = 1024
 	// replyGrace lets the replies to the last unloads out before the worker exits.
 	replyGrace = 2 * time.Second
 )
 
-// port sorts the worker's connections into slots and control requests. To the
-// control server, it is a net.Listener of the latter.
+// port sorts the worker's connections into slots and control requests.
 type port struct {
-	net.Listener
-	worker    *worker
-	server    *http.Server
-	control   chan net.Conn
-	strangers chan struct{}
-	loops     sync.WaitGroup
-	tls       *tls.Config // nil for a plain port
+	worker  *worker
+	server  *http.Server
+	serving sync.WaitGroup
+	tls     *tls.Config // nil for a plain port
 }
 
-// openPort takes control requests only by TLS if there is an identity.
-func openPort(w *worker, listener net.Listener, identity *signing.Identity) *port {
-	p := &port{Listener: listener, worker: w, control: make(chan net.Conn), strangers: make(chan struct{}, maxStrangers)}
-	p.server = &http.Server{
-		Handler:           w.controlHandler(),
+// openPort takes control requests only by TLS if the worker has an identity.
+func openPort(w *worker, socket net.Listener) *port {
+	p := &port{worker: w, server: &http.Server{
+		Handler:           stall.Streams(w.controlHandler()),
 		ReadHeaderTimeout: greetingTimeout,
 		IdleTimeout:       2 * time.Minute, // longer than the client's, so that the client closes first
 		MaxHeaderBytes:    16 << 10,
 		ErrorLog:          w.log.StandardLogger(&hclog.StandardLoggerOptions{ForceLevel: hclog.Warn}),
-	}
+		Protocols:         new(http.Protocols),
+	}}
 	// The port undoes TLS itself, so to the server HTTP/2 looks unencrypted.
-	p.server.Protocols = new(http.Protocols)
 	p.server.Protocols.SetHTTP1(true)
 	p.server.Protocols.SetUnencryptedHTTP2(true)
-	if identity != nil {
-		p.tls, p.server.Handler = identity.ServerConfig(), w.withEndorsement(identity, p.server.Handler)
+	if w.identity != nil {
+		p.tls = w.identity.ServerConfig()
 	}
-	p.server.Handler = stall.Streams(p.server.Handler)
-	p.loops.Go(func() { _ = p.server.Serve(p) }) // it fails only when the port closes
-	p.loops.Go(p.acceptAll)
+	control := listener.Sort(socket, maxUnsorted, w.log, p.sort)
+	p.serving.Go(func() { _ = p.server.Serve(control) }) // it fails only when the port closes
 	return p
 }
 
@@ -68,64 +60,31 @@ func openPort(w *worker, listener net.Listener, identity *signing.Identity) *por
 func (p *port) close(endLife func()) {
 	defer endLife()
 	p.server.RegisterOnShutdown(endLife)
-	_ = p.Close()
 	ctx, cancel := context.WithTimeout(context.Background(), replyGrace)
 	defer cancel()
 	_ = p.server.Shutdown(ctx) // Close cuts off whoever is left
 	_ = p.server.Close()
-	p.loops.Wait()
+	p.serving.Wait()
 }
 
-// Accept returns the next control connection.
-func (p *port) Accept() (net.Conn, error) {
-	select {
-	case conn := <-p.control:
-		return conn, nil
-	case <-p.worker.life.Done():
-		return nil, net.ErrClosed
-	}
-}
-
-func (p *port) acceptAll() {
-	for {
-		conn, err := p.Listener.Accept()
-		if errors.Is(err, net.ErrClosed) {
-			return
-		}
-		if err != nil {
-			p.worker.log.Warn("cannot accept a connection", "error", err)
-			time.Sleep(acceptPause)
-			continue
-		}
-		p.strangers <- struct{}{}
-		go p.sort(conn)
-	}
-}
-
-func (p *port) sort(socket net.Conn) {
-	life := p.worker.life
-	keep := context.AfterFunc(life, func() { _ = socket.Close() })
+// sort keeps the slots, and returns the connections of control requests.
+func (p *port) sort(socket net.Conn) (net.Conn, error) {
 	conn, greeting, err := p.greet(socket)
-	<-p.strangers
-	switch {
-	case !keep() || err != nil:
-		_ = socket.Close()
-	case greeting[0] == workerapi.PreambleMark:
-		p.worker.serveSlot(conn, greeting)
-	default:
-		select {
-		case p.control <- &replayConn{conn, greeting}:
-		case <-life.Done():
-			_ = conn.Close()
-		}
+	if err != nil {
+		return nil, err
 	}
+	if greeting[0] != workerapi.PreambleMark {
+		return &replayConn{conn, greeting}, nil
+	}
+	go p.worker.serveSlot(conn, greeting) // it ends with its instance at the latest
+	return nil, nil
 }
 
 // greet starts TLS where that is due, and reads the greeting.
 func (p *port) greet(conn net.Conn) (_ net.Conn, greeting []byte, err error) {
 	secure := p.tls != nil
 	if secure && p.worker.PlainCalls {
-		if secure, err = jsonhttp.StartsTLS(conn); err != nil {
+		if secure, err = listener.StartsTLS(conn); err != nil {
 			return nil, nil, err
 		}
 	}

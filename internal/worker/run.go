@@ -17,8 +17,10 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
-	"github.com/bivyfn/bivy/internal/jsonhttp"
+	"github.com/bivyfn/bivy/internal/confine"
+	"github.com/bivyfn/bivy/internal/nomadjob"
 	"github.com/bivyfn/bivy/internal/observe/logbook"
+	"github.com/bivyfn/bivy/internal/rpc"
 	"github.com/bivyfn/bivy/internal/runtimes"
 	"github.com/bivyfn/bivy/internal/signing"
 	"github.com/bivyfn/bivy/internal/workerapi"
@@ -100,7 +102,7 @@ func serve(ctx context.Context, s settings, listener net.Listener, log hclog.Log
 	}
 	var identity *signing.Identity
 	if s.TLS {
-		jsonhttp.TrustServers(verifier)
+		rpc.TrustServers(verifier)
 		if identity, err = announceIdentity(s.stdout, s.dir); err != nil {
 			return err
 		}
@@ -121,13 +123,14 @@ func serve(ctx context.Context, s settings, listener net.Listener, log hclog.Log
 	// Instances outlive ctx, for as long as they drain.
 	life, end := context.WithCancel(context.WithoutCancel(ctx))
 	w := &worker{
-		settings: s, log: log, life: life, verifier: verifier, host: host, packages: packages,
-		instances: map[string]*instance{}, revision: 1, changed: make(chan struct{}),
+		settings: s, log: log, life: life, verifier: verifier, identity: identity, host: host, packages: packages,
+		instances: map[string]*instance{}, revision: 1, downloadServerChanged: make(chan struct{}, 1),
 		book: logbook.New(functionLogLimit, totalLogLimit),
 	}
 	w.tasks.Go(w.echoLogs)
+	w.tasks.Go(w.keepDownloadsWarm)
 	w.sampleMemory()
-	port := openPort(w, listener, identity)
+	port := openPort(w, listener)
 	log.Info("ready", "address", listener.Addr(), "language", s.Language, "capacity", s.Capacity)
 
 	<-ctx.Done()
@@ -135,6 +138,19 @@ func serve(ctx context.Context, s settings, listener net.Listener, log hclog.Log
 	port.close(end)
 	w.tasks.Wait()
 	return nil
+}
+
+// announceIdentity must come before any other output or process: the scheduler
+// reads the first line through Nomad, and believes it.
+func announceIdentity(stdout io.Writer, taskDir string) (*signing.Identity, error) {
+	if err := confine.HideMemory(); err != nil {
+		return nil, fmt.Errorf("the worker cannot hide its TLS key from functions: %w", err)
+	}
+	identity, err := signing.NewIdentity()
+	if err != nil {
+		return nil, err
+	}
+	return identity, nomadjob.PrintFirstLine(stdout, taskDir, workerapi.FingerprintPrefix+identity.Fingerprint())
 }
 
 func openRuntime(ctx context.Context, s settings, log hclog.Logger) (runtimes.Host, error) {

@@ -89,7 +89,7 @@ func hasEnded(in *instance) bool {
 }
 
 // waitInQueue reads while it waits. A waiter sends nothing, so the read ends only if it hangs up.
-func waitInQueue(conn net.Conn, g *gate, t ticket) workerapi.Verdict {
+func waitInQueue(conn net.Conn, g *gate, t waiter) workerapi.Verdict {
 	read := make(chan error, 1)
 	go func() {
 		_, err := conn.Read(make([]byte, 1))

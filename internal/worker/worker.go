@@ -11,6 +11,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/bivyfn/bivy/api"
+	"github.com/bivyfn/bivy/internal/blocking"
 	"github.com/bivyfn/bivy/internal/observe/logbook"
 	"github.com/bivyfn/bivy/internal/runtimes"
 	"github.com/bivyfn/bivy/internal/signing"
@@ -28,33 +29,36 @@ type worker struct {
 	log      hclog.Logger
 	life     context.Context
 	verifier *signing.Verifier
+	identity *signing.Identity // nil without TLS
 	host     runtimes.Host
 	packages *packages
 	book     *logbook.Book
 	tasks    sync.WaitGroup
 
+	downloadServerChanged chan struct{}
+
 	mu        sync.Mutex
 	instances map[string]*instance
 	exits     []workerapi.Exit
 	revision  uint64
-	// changed is closed and replaced with each revision.
-	changed  chan struct{}
+	// changed fires with each revision.
+	changed  blocking.Signal
 	term     uint64
 	spent    bool
 	stopping bool
 	memory   memoryRecord
-	warmed   warmUp
+	// downloadServer is the URL of the server that the scheduler has named.
+	downloadServer string
 }
 
 // revise needs w.mu.
 func (w *worker) revise() {
 	w.revision++
-	close(w.changed)
-	w.changed = make(chan struct{})
+	w.changed.Fire()
 }
 
-// obey refuses a scheduler that has been succeeded.
-func (w *worker) obey(term uint64) error {
+// checkTerm refuses a scheduler that has been succeeded.
+func (w *worker) checkTerm(term uint64) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if term < w.term {
@@ -85,7 +89,7 @@ func (w *worker) state() workerapi.State {
 func (w *worker) await(ctx context.Context, done func() bool) bool {
 	for {
 		w.mu.Lock()
-		ok, changed := done(), w.changed
+		ok, changed := done(), w.changed.Next()
 		w.mu.Unlock()
 		if ok {
 			return true

@@ -15,7 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/bivyfn/bivy/api"
-	"github.com/bivyfn/bivy/internal/jsonhttp"
+	"github.com/bivyfn/bivy/internal/rpc"
 	"github.com/bivyfn/bivy/internal/signing"
 	"github.com/bivyfn/bivy/internal/workerapi"
 )
@@ -62,7 +62,7 @@ func TestTokensAndTerms(t *testing.T) {
 		require.ErrorIs(t, err, workerapi.ErrDenied)
 	}
 	for _, bad := range []string{"", token(workerapi.ScopeCall, "alloc"), token(workerapi.ScopeControl, "other")} {
-		err := jsonhttp.Call(t.Context(), http.MethodGet, "http://"+f.Address+workerapi.StatePath, bad, nil, nil)
+		_, err := workerapi.StateMethod.Call(t.Context(), rpc.Client{URL: "http://" + f.Address, Token: bad}, workerapi.StateQuery{})
 		require.True(t, api.HasCode(err, api.ErrorNotAuthorized), err)
 	}
 	successor := f.Client

@@ -3,19 +3,14 @@ package workerapi
 import (
 	"context"
 	"net/http"
-	"net/url"
-	"strconv"
 	"time"
 
-	"github.com/bivyfn/bivy/internal/jsonhttp"
+	"github.com/bivyfn/bivy/internal/observe/logbook"
+	"github.com/bivyfn/bivy/internal/rpc"
 	"github.com/bivyfn/bivy/internal/signing"
 )
 
-// ServerParameter carries Client.Server in a request for the state.
-const ServerParameter = "server"
-
-// Client calls one worker's control endpoints. A worker that cannot be reached
-// gives api.ErrorUnavailable.
+// Client calls one worker's methods. A worker that cannot be reached gives api.ErrorUnavailable.
 type Client struct {
 	Address      string
 	AllocationID string
@@ -29,29 +24,37 @@ type Client struct {
 
 // State returns the worker's state, waiting up to wait for a revision other than after.
 func (c Client) State(ctx context.Context, after uint64, wait time.Duration) (State, error) {
-	var state State
-	query := url.Values{"after": {strconv.FormatUint(after, 10)}, "wait": {wait.String()}, ServerParameter: {c.Server}}
-	err := c.call(ctx, http.MethodGet, StatePath+"?"+query.Encode(), nil, &state)
-	return state, err
+	return StateMethod.Call(ctx, c.peer(), StateQuery{After: after, Wait: wait, Server: c.Server})
 }
 
 // Load starts an instance, and returns once its code has loaded.
 func (c Client) Load(ctx context.Context, load Load) (InstanceState, error) {
-	var state InstanceState
-	err := c.call(ctx, http.MethodPost, InstancesPath, load, &state)
-	return state, err
+	return LoadMethod.Call(ctx, c.peer(), load)
 }
 
 // Unload drains an instance for at most deadline, and returns once it has
 // stopped. An unknown instance is no error.
 func (c Client) Unload(ctx context.Context, id string, deadline time.Duration) error {
-	return c.call(ctx, http.MethodDelete, InstancesPath+"/"+url.PathEscape(id)+"?deadline="+url.QueryEscape(deadline.String()), nil, nil)
+	_, err := UnloadMethod.Call(ctx, c.peer(), Unload{ID: id, Deadline: &deadline})
+	return err
 }
 
-func (c Client) call(ctx context.Context, method, path string, in, out any) error {
-	token := c.Signer.Token(signing.Claims{Scope: ScopeControl, Subject: c.AllocationID, Term: c.Term})
+// UnloadIfIdle is Unload for an instance without a connection. Any other is busy, and serves on.
+func (c Client) UnloadIfIdle(ctx context.Context, id string) (busy bool, err error) {
+	answer, err := UnloadMethod.Call(ctx, c.peer(), Unload{ID: id, IfIdle: true})
+	return answer.Busy, err
+}
+
+// Logs returns the worker's lines after a position, waiting up to wait for the first.
+func (c Client) Logs(ctx context.Context, after uint64, wait time.Duration) (logbook.Page, error) {
+	return LogsMethod.Call(ctx, c.peer(), LogsQuery{After: after, Wait: wait})
+}
+
+func (c Client) peer() rpc.Client {
+	scheme := "http://"
 	if c.secure != nil {
-		return jsonhttp.CallThrough(ctx, c.secure, method, "https://"+c.Address+path, token, in, out)
+		scheme = "https://"
 	}
-	return jsonhttp.Call(ctx, method, "http://"+c.Address+path, token, in, out)
+	token := c.Signer.Token(signing.Claims{Scope: ScopeControl, Subject: c.AllocationID, Term: c.Term})
+	return rpc.Client{URL: scheme + c.Address, Token: token, Transport: c.secure}
 }

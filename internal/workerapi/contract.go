@@ -1,7 +1,7 @@
 // Package workerapi is the worker's wire contract, and its client.
 //
 // A worker has one port. A connection that starts with a Preamble is a slot
-// for calls to one instance; any other is HTTP to the control endpoints.
+// for calls to one instance; any other is HTTP to the control methods.
 package workerapi
 
 import (
@@ -51,17 +51,6 @@ func ConfigFromEnv() (Config, error) {
 const (
 	ScopeControl = "worker-control"
 	ScopeCall    = "worker-call"
-)
-
-// The control endpoints. Each takes a bearer token, refuses a term older than
-// the newest it has seen with api.ErrorConflict, and fails with an api.Error.
-const (
-	// StatePath answers GET with State. With ?after=REVISION&wait=DURATION it
-	// waits that long for another revision.
-	StatePath = "/v1/state"
-	// InstancesPath takes a POST of Load, and answers with InstanceState once the
-	// code has loaded. DELETE of InstancesPath/ID?deadline=DURATION drains and stops one.
-	InstancesPath = "/v1/instances"
 )
 
 // Version identifies a version of a function.

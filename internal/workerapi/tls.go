@@ -5,31 +5,26 @@ import (
 	"crypto/tls"
 	"errors"
 	"net"
-	"net/http"
 	"os"
 	"syscall"
 	"time"
 
-	"github.com/bivyfn/bivy/internal/jsonhttp"
+	"github.com/bivyfn/bivy/internal/rpc"
 	"github.com/bivyfn/bivy/internal/signing"
 )
 
-const (
-	// FingerprintPrefix and its key's fingerprint are the first line of a TLS worker's standard output.
-	FingerprintPrefix = "bivy worker TLS key: "
-	// EndorsementPath is a control endpoint. It takes a POST of the string that the worker then presents.
-	EndorsementPath = "/v1/endorsement"
-)
+// FingerprintPrefix and its key's fingerprint are the first line of a TLS worker's standard output.
+const FingerprintPrefix = "bivy worker TLS key: "
 
 // WithTLS returns a client that speaks only to a worker that is endorsed for the allocation.
 func (c Client) WithTLS() Client {
-	c.secure = jsonhttp.NewTransport(c.Signer.Verifier().ClientConfig(c.AllocationID))
+	c.secure = rpc.NewTransport(c.Signer.Verifier().ClientConfig(c.AllocationID))
 	return c
 }
 
 // CheckEndorsed fails with signing.ErrNotEndorsed if the worker is up, but Endorse is yet to be called.
 func (c Client) CheckEndorsed(ctx context.Context) error {
-	conn, err := jsonhttp.DialTLS(ctx, c.Address, c.Signer.Verifier().ClientConfig(c.AllocationID))
+	conn, err := rpc.DialTLS(ctx, c.Address, c.Signer.Verifier().ClientConfig(c.AllocationID))
 	if err == nil {
 		_ = conn.Close() // the handshake was the answer
 	}
@@ -38,9 +33,10 @@ func (c Client) CheckEndorsed(ctx context.Context) error {
 
 // Endorse makes every server trust the key with this fingerprint as the allocation's.
 func (c Client) Endorse(ctx context.Context, fingerprint string) error {
-	c.secure = jsonhttp.NewTransport(signing.PinnedConfig(fingerprint))
+	c.secure = rpc.NewTransport(signing.PinnedConfig(fingerprint))
 	defer c.secure.CloseIdleConnections()
-	return c.call(ctx, http.MethodPost, EndorsementPath, c.Signer.Endorse(c.AllocationID, fingerprint), nil)
+	_, err := EndorseMethod.Call(ctx, c.peer(), c.Signer.Endorse(c.AllocationID, fingerprint))
+	return err
 }
 
 // SecureConn is a TLS connection whose ends show on its socket, as a plain one's do.

@@ -1,4 +1,4 @@
-package builder
+package task
 
 import (
 	"strings"
@@ -24,10 +24,4 @@ func TestTailKeepsTheEndAsValidTextHoweverItIsWritten(t *testing.T) {
 		require.Equal(t, whole[got.Start:], got.Text)
 		require.InDelta(t, api.MaxBuildLog-2, len(got.Text), 2)
 	}
-}
-
-func TestOffsetsContinueAcrossAttempts(t *testing.T) {
-	first := excerpt{10, "abc"}
-	require.Equal(t, excerpt{10, "abc\nbivy: again\nd"}, first.noting("again").then(excerpt{0, "d"}))
-	require.Equal(t, excerpt{18, "d"}, first.then(excerpt{5, "d"}))
 }

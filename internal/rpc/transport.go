@@ -1,4 +1,4 @@
-package jsonhttp
+package rpc
 
 import (
 	"context"
@@ -9,9 +9,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/bivyfn/bivy/internal/silence"
-
 	"github.com/bivyfn/bivy/internal/signing"
+	"github.com/bivyfn/bivy/internal/silence"
 )
 
 const handshakeTimeout = 10 * time.Second

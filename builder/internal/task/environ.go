@@ -1,4 +1,4 @@
-package builder
+package task
 
 import (
 	"maps"
@@ -21,14 +21,6 @@ var passedNames = append(language.Collect(func(l language.Language) []string { r
 	"LD_LIBRARY_PATH", "JAVA_HOME", "GEM_HOME", "CUDA_HOME", "CARGO_HOME", "RUSTUP_HOME",
 	"NOMAD_ALLOC_ID", "NOMAD_CPU_LIMIT", "NOMAD_MEMORY_LIMIT", nomadjob.DevClusterVariable,
 )
-
-// envOf returns what the operator sets for a namespace's builds.
-func (c *Config) envOf(namespace string) map[string]string {
-	env := map[string]string{}
-	maps.Copy(env, c.Env)
-	maps.Copy(env, c.NamespaceEnv[namespace])
-	return env
-}
 
 // buildEnviron makes a build's environment. spareHome is for a user who cannot write to their own, as tools expect to.
 func buildEnviron(inherited []string, settings map[string]string, s step, spareHome string) ([]string, error) {
