@@ -3,6 +3,7 @@ package command
 import (
 	"context"
 
+	"github.com/bivyfn/bivy/internal/command/deploy"
 	"github.com/bivyfn/bivy/jobspecs"
 )
 
@@ -18,7 +19,7 @@ var applyCommand = command{
 	setup: func(f *flagSet) runFunc {
 		specs, options, detach := specFlags(f), planFlags(f), detachFlag(f)
 		return func(ctx context.Context, x *execution) error {
-			return x.apply(ctx, specs(x), options(), *detach)
+			return x.deployer().Apply(ctx, specs(x), options(), *detach)
 		}
 	},
 }
@@ -27,58 +28,23 @@ func detachFlag(f *flagSet) *bool {
 	return f.Bool("detach", false, "Return once everything is stored, without waiting for code to load.")
 }
 
-func (x *execution) apply(ctx context.Context, specs jobspecs.Options, options planOptions, detach bool) error {
-	project, err := jobspecs.Load(specs)
-	if err != nil {
-		return err
+// specFlags declares the flags of the commands that read specs.
+func specFlags(f *flagSet) func(x *execution) jobspecs.Options {
+	vars := f.pairs("var", "Set a variable, as `name=value`.")
+	files := f.list("var-file", "Read variables from an HCL `file`.")
+	project := f.String("project", "", "The project's `name`, in place of the one that the specs give.")
+	return func(x *execution) jobspecs.Options {
+		options := jobspecs.Options{Paths: x.args, Vars: vars, VarFiles: *files, Project: *project}
+		if x.client != nil { // dev has none until it has started
+			options.Namespace = x.client.Namespace()
+		}
+		return options
 	}
-	await, err := x.storeProject(ctx, project, options, detach)
-	if err != nil {
-		return err
-	}
-	return await(ctx)
 }
 
-// storeProject is the quick half of an apply. It returns the other, which waits for builds and loads.
-func (x *execution) storeProject(ctx context.Context, project *jobspecs.Project, options planOptions, detach bool) (await func(context.Context) error, err error) {
-	var code packer
-	defer code.close()
-	set, moves, err := x.planProject(ctx, project, &code, options)
-	if err != nil {
-		return nil, err
-	}
-	// Old versions need a pruned environment until their successors are live.
-	first, last := set.splitEnvironmentDeletions()
-	if len(last) > 0 {
-		err = x.check(ctx, set)
-	}
-	if err == nil {
-		err = x.commit(ctx, first, &code)
-	}
-	if err == nil {
-		err = writeBatches(ctx, x.client.Apply, moves.batches(), func(step) {})
-	}
-	if err != nil {
-		return nil, explain(project, err)
-	}
-	for _, s := range set.steps() {
-		if former := s.formerProject(project.Name); former == project.FolderName {
-			x.printf("Adopted %s, which this folder applied with no project name", s.key())
-		} else if former != "" {
-			x.colourf(yellow, "Took over %s from project %q", s.key(), former)
-		}
-	}
-	if len(set) == 0 {
-		x.printf("No changes.")
-	} else {
-		x.printf("Project %q: %s.", project.Name, set.summary("created", "updated", "deleted"))
-	}
-	return func(ctx context.Context) error {
-		if !detach {
-			if err := x.settle(ctx, project.Objects, set); err != nil {
-				return suggestSource(project, err)
-			}
-		}
-		return x.commit(ctx, last, &packer{})
-	}, nil
+func planFlags(f *flagSet) func() deploy.Options {
+	prune := f.Bool("prune", false, "Also delete what these folders applied before and no longer name. "+
+		"Needs the project's name, and whole folders.")
+	takeFrom := f.list("take-from", "Take over the objects that the specs define from the project of this `name`.")
+	return func() deploy.Options { return deploy.Options{Prune: *prune, TakeFrom: *takeFrom} }
 }

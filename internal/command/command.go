@@ -11,6 +11,8 @@ import (
 	"github.com/posener/complete"
 
 	"github.com/bivyfn/bivy/api"
+	"github.com/bivyfn/bivy/internal/command/console"
+	"github.com/bivyfn/bivy/internal/command/deploy"
 )
 
 // command describes one command. table.go lists them all.
@@ -39,18 +41,20 @@ type runFunc func(ctx context.Context, x *execution) error
 
 // execution is what one run of a command works with.
 type execution struct {
-	*console
+	*console.Console
 	args   []string
 	client *api.Client
 	// orderly is set by a command once it runs things that it must stop. An interrupt then waits for it.
 	orderly atomic.Bool
 }
 
+func (x *execution) deployer() *deploy.Deployer { return deploy.New(x.Console, x.client) }
+
 // boundCommand adapts a command to the cli package, whose Run takes no context.
 type boundCommand struct {
 	command
 	ctx context.Context
-	ui  *console
+	ui  *console.Console
 }
 
 func (c command) declare() (*flagSet, runFunc, *api.Config) {
@@ -75,12 +79,12 @@ func (b *boundCommand) Run(args []string) int {
 		return int(code)
 	}
 	if b.ctx.Err() != nil && errors.Is(err, context.Canceled) {
-		b.ui.notef("Interrupted: the command did not finish")
+		b.ui.Notef("Interrupted: the command did not finish")
 		return cmp.Or(b.failureCode, 130)
 	}
-	b.ui.failure(err)
-	if _, ok := errors.AsType[usageError](err); ok {
-		b.ui.notef("Run `bivy %s -h` for help.", b.name)
+	b.ui.Failure(err)
+	if _, ok := errors.AsType[console.UsageError](err); ok {
+		b.ui.Notef("Run `bivy %s -h` for help.", b.name)
 	}
 	return cmp.Or(b.failureCode, 1)
 }
@@ -89,7 +93,7 @@ func (b *boundCommand) execute(args []string) error {
 	f, run, config := b.declare()
 	args, err := f.parse(args)
 	if errors.Is(err, flag.ErrHelp) {
-		b.ui.printf("%s", b.help())
+		b.ui.Printf("%s", b.help())
 		return nil
 	} else if err != nil {
 		return err
@@ -97,7 +101,7 @@ func (b *boundCommand) execute(args []string) error {
 	if err := checkArguments(b.usage, args); err != nil {
 		return err
 	}
-	x := &execution{console: b.ui, args: args}
+	x := &execution{Console: b.ui, args: args}
 	if config != nil {
 		if x.client, err = api.NewClient(*config); err != nil {
 			return err

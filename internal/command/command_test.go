@@ -5,11 +5,13 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/bivyfn/bivy/internal/command/console"
 )
 
 func runCLI(t *testing.T, line string) (code int, stdout, stderr string) {
 	var out, errs strings.Builder
-	code = dispatch(t.Context(), newConsole(strings.NewReader(""), &out, &errs), strings.Fields(line))
+	code = dispatch(t.Context(), console.New(strings.NewReader(""), &out, &errs), strings.Fields(line))
 	return code, out.String(), errs.String()
 }
 
@@ -52,10 +54,4 @@ func TestASizeWithACommaIsRefused(t *testing.T) {
 		_, err := sizeFlag(text)
 		require.ErrorContains(t, err, "with no comma", text)
 	}
-}
-
-func TestControlCharactersNeverReachTheTerminal(t *testing.T) {
-	var out strings.Builder
-	newConsole(nil, &out, &out).printf("%s", "a\x1b[2Jb")
-	require.Equal(t, `a\u001b[2Jb`+"\n", out.String())
 }

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/bivyfn/bivy/api"
+	"github.com/bivyfn/bivy/internal/command/console"
 	"github.com/bivyfn/bivy/internal/confine"
 	"github.com/bivyfn/bivy/internal/devcluster"
 	"github.com/bivyfn/bivy/internal/server"
@@ -84,7 +85,7 @@ func (x *execution) dev(ctx context.Context, config *server.Config, project devP
 	go confine.ReapOrphans(ctx)
 
 	log := newLogger(config.LogLevel)
-	x.notef("Starting Nomad and Consul in %s", config.DataDir)
+	x.Notef("Starting Nomad and Consul in %s", config.DataDir)
 	cluster, err := devcluster.Start(ctx, devcluster.Config{DataDir: config.DataDir, Logger: log})
 	if err != nil {
 		return err
@@ -152,8 +153,8 @@ func (x *execution) connectToDev(apiURL string, config *server.Config) (caCert s
 // announceDev prints the addresses, and writes them to envFile.
 func (x *execution) announceDev(ctx context.Context, envFile, apiURL, routerURL, caCert string, config *server.Config) error {
 	var env strings.Builder
-	x.printf("\nBivy is ready. Press Ctrl-C to stop it.")
-	x.printf("  %-9s %s/ui/", "Dashboard", apiURL)
+	x.Printf("\nBivy is ready. Press Ctrl-C to stop it.")
+	x.Printf("  %-9s %s/ui/", "Dashboard", apiURL)
 	for _, a := range []struct{ label, variable, url string }{
 		{"API", "BIVY_ADDR", apiURL},
 		{"Router", "BIVY_ROUTER_ADDR", routerURL},
@@ -161,13 +162,13 @@ func (x *execution) announceDev(ctx context.Context, envFile, apiURL, routerURL,
 		{"Consul", "CONSUL_HTTP_ADDR", config.Consul.Address},
 		{"NATS", "NATS_URL", config.NATS.URL},
 	} {
-		fmt.Fprintf(&env, "export %s=%s\n", a.variable, shellWord(a.url))
-		x.printf("  %-9s %s", a.label, a.url)
+		fmt.Fprintf(&env, "export %s=%s\n", a.variable, console.ShellWord(a.url))
+		x.Printf("  %-9s %s", a.label, a.url)
 	}
 	if caCert != "" {
-		fmt.Fprintf(&env, "export BIVY_CACERT=%s\n", shellWord(caCert))
+		fmt.Fprintf(&env, "export BIVY_CACERT=%s\n", console.ShellWord(caCert))
 	}
-	x.printf("For these in another shell: . %s", shellWord(envFile))
+	x.Printf("For these in another shell: . %s", console.ShellWord(envFile))
 	x.suggestCall(ctx, routerURL)
 	// Whoever waits for the file must not see half of it.
 	if err := os.WriteFile(envFile+".new", []byte(env.String()), 0o600); err != nil {
@@ -184,7 +185,7 @@ func (x *execution) suggestCall(ctx context.Context, routerURL string) {
 	}
 	for _, route := range page.Items {
 		if s := route.Spec; s.Host == "" && s.BearerKey == "" && len(s.Methods) == 0 && !strings.ContainsAny(s.Path, ":* '\"$&;()<>|\\`!") {
-			x.printf("\nTry it:\n  curl %s%s", routerURL, s.Path)
+			x.Printf("\nTry it:\n  curl %s%s", routerURL, s.Path)
 			return
 		}
 	}

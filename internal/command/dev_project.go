@@ -11,6 +11,7 @@ import (
 
 	"github.com/bivyfn/bivy/api"
 	"github.com/bivyfn/bivy/internal/blocking"
+	"github.com/bivyfn/bivy/internal/command/deploy"
 	"github.com/bivyfn/bivy/internal/filewatch"
 	"github.com/bivyfn/bivy/jobspecs"
 )
@@ -61,13 +62,13 @@ func (p devProject) run(ctx context.Context, x *execution, dataDir string, ready
 		since := time.Now()
 		follower.Go(func() { x.followDevLogs(ctx, since) })
 		p.files.Skip(dataDir)
-		return (&reloader{execution: x, specs: p.specs, files: p.files}).run(ctx, ready)
+		return x.deployer().Watch(ctx, p.specs, p.files, ready)
 	}
 	if len(p.specs.Paths) == 0 {
-		x.printf("There are no specs in this folder. `bivy init LANGUAGE` writes a starter, and `bivy apply` deploys it.")
-	} else if err := x.apply(ctx, p.specs, planOptions{dev: true}, false); err != nil && ctx.Err() == nil {
+		x.Printf("There are no specs in this folder. `bivy init LANGUAGE` writes a starter, and `bivy apply` deploys it.")
+	} else if err := x.deployer().Apply(ctx, p.specs, deploy.Options{Dev: true}, false); err != nil && ctx.Err() == nil {
 		// The platform stays up, so that the mistake can be mended and applied again.
-		x.failure(err)
+		x.Failure(err)
 	}
 	if ctx.Err() != nil {
 		return nil

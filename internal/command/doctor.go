@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/bivyfn/bivy/internal/command/console"
 	"github.com/bivyfn/bivy/internal/install"
 )
 
@@ -25,7 +26,7 @@ var doctorCommand = command{
 			}
 			if !*asJSON {
 				printFindings(x, findings)
-			} else if err := x.printJSON(findings); err != nil {
+			} else if err := x.PrintJSON(findings); err != nil {
 				return err
 			}
 			if slices.ContainsFunc(findings, func(f install.Finding) bool { return f.Verdict == install.Fail }) {
@@ -37,12 +38,12 @@ var doctorCommand = command{
 }
 
 func printFindings(x *execution, findings []install.Finding) {
-	colours := map[install.Verdict]colour{install.Pass: green, install.Warn: yellow, install.Fail: red}
+	colours := map[install.Verdict]console.Colour{install.Pass: console.Green, install.Warn: console.Yellow, install.Fail: console.Red}
 	indent := strings.Repeat(" ", 29)
 	for _, f := range findings {
-		x.colourf(colours[f.Verdict], "%-8s %-19s %s", f.Verdict, f.Check, strings.ReplaceAll(f.Detail, "\n", "\n"+indent))
+		x.Colourf(colours[f.Verdict], "%-8s %-19s %s", f.Verdict, f.Check, strings.ReplaceAll(f.Detail, "\n", "\n"+indent))
 		if f.Fix != "" {
-			x.printf("%sFix: %s", indent, f.Fix)
+			x.Printf("%sFix: %s", indent, f.Fix)
 		}
 	}
 }

@@ -33,7 +33,7 @@ var fmtCommand = command{
 					failures = append(failures, err)
 				} else if changed {
 					untidy = true
-					x.printf("%s", file)
+					x.Printf("%s", file)
 				}
 			}
 			if len(failures) == 0 && untidy && *check {

@@ -18,6 +18,7 @@ import (
 	"strings"
 
 	"github.com/bivyfn/bivy/api"
+	"github.com/bivyfn/bivy/internal/command/console"
 	"github.com/bivyfn/bivy/internal/language"
 	"github.com/bivyfn/bivy/jobspecs"
 )
@@ -69,16 +70,16 @@ func (x *execution) initProject(languageName, dir string) error {
 		return err
 	}
 	for _, file := range written {
-		x.printf("Created %s", file)
+		x.Printf("Created %s", file)
 	}
 	if keepsGitignore {
-		x.printf("Kept %s as it is. It should list .bivy/, the data of `bivy dev`.", filepath.Join(dir, gitignore))
+		x.Printf("Kept %s as it is. It should list .bivy/, the data of `bivy dev`.", filepath.Join(dir, gitignore))
 	}
-	x.printf("\nRun it, and apply each save:")
+	x.Printf("\nRun it, and apply each save:")
 	if dir != "." {
-		x.printf("  cd %s", shellWord(dir))
+		x.Printf("  cd %s", console.ShellWord(dir))
 	}
-	x.printf("  bivy dev -watch\n\nThen, in another shell:\n  bivy invoke hello\n  curl http://127.0.0.1:4688/hello")
+	x.Printf("  bivy dev -watch\n\nThen, in another shell:\n  bivy invoke hello\n  curl http://127.0.0.1:4688/hello")
 	return nil
 }
 
@@ -159,14 +160,4 @@ func writeAllOrNone(dir string, files map[string][]byte) (written []string, err 
 		}
 	}
 	return written, nil
-}
-
-var plainWord = regexp.MustCompile(`^[\w./][\w./:-]*$`)
-
-// shellWord quotes text for a shell, if it needs that.
-func shellWord(text string) string {
-	if plainWord.MatchString(text) {
-		return text
-	}
-	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
 }

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/bivyfn/bivy/api"
+	"github.com/bivyfn/bivy/internal/command/console"
 	"github.com/bivyfn/bivy/internal/install"
 )
 
@@ -42,7 +43,7 @@ var installCommand = command{
 			if *dryRun {
 				return printInstallPlan(x, plan, *asJSON)
 			}
-			cluster, err := install.Connect(x.notef)
+			cluster, err := install.Connect(x.Notef)
 			if err != nil {
 				return err
 			}
@@ -51,14 +52,14 @@ var installCommand = command{
 				return err
 			}
 			if *asJSON {
-				return x.printJSON(result)
+				return x.PrintJSON(result)
 			}
 			if result.Changed {
-				x.colourf(green, "Bivy is running")
+				x.Colourf(console.Green, "Bivy is running")
 			} else {
-				x.printf("Bivy is running, and nothing has changed")
+				x.Printf("Bivy is running, and nothing has changed")
 			}
-			x.fields([][]string{{"API", strings.Join(result.APIs, " ")}, {"Router", strings.Join(result.Routers, " ")}})
+			x.Fields([][]string{{"API", strings.Join(result.APIs, " ")}, {"Router", strings.Join(result.Routers, " ")}})
 			return nil
 		}
 	},
@@ -67,14 +68,14 @@ var installCommand = command{
 func printInstallPlan(x *execution, plan *install.Plan, asJSON bool) error {
 	nomadPolicy, consulPolicy := plan.Policies()
 	if asJSON {
-		return x.printJSON(map[string]any{"nomad_policy": nomadPolicy, "consul_policy": consulPolicy, "job": plan.Job()})
+		return x.PrintJSON(map[string]any{"nomad_policy": nomadPolicy, "consul_policy": consulPolicy, "job": plan.Job()})
 	}
-	x.colourf(bold, "Nomad policy %s", install.JobID)
-	x.printf("%s", nomadPolicy)
-	x.colourf(bold, "Consul policy %s", install.JobID)
-	x.printf("%s", consulPolicy)
-	x.colourf(bold, "Nomad job %s, whose secrets are in the variable %s", install.JobID, install.VariablePath)
-	return x.printJSON(plan.Job())
+	x.Colourf(console.Bold, "Nomad policy %s", install.JobID)
+	x.Printf("%s", nomadPolicy)
+	x.Colourf(console.Bold, "Consul policy %s", install.JobID)
+	x.Printf("%s", consulPolicy)
+	x.Colourf(console.Bold, "Nomad job %s, whose secrets are in the variable %s", install.JobID, install.VariablePath)
+	return x.PrintJSON(plan.Job())
 }
 
 var uninstallCommand = command{
@@ -86,12 +87,12 @@ var uninstallCommand = command{
 	offline: true,
 	setup: func(*flagSet) runFunc {
 		return func(ctx context.Context, x *execution) error {
-			cluster, err := install.Connect(x.notef)
+			cluster, err := install.Connect(x.Notef)
 			if err == nil {
 				err = cluster.Uninstall(ctx)
 			}
 			if err == nil {
-				x.printf("Bivy is uninstalled. Its objects are still in Consul under bivy/, and its archives in their storage.")
+				x.Printf("Bivy is uninstalled. Its objects are still in Consul under bivy/, and its archives in their storage.")
 			}
 			return err
 		}

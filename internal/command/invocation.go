@@ -7,6 +7,7 @@ import (
 	"strconv"
 
 	"github.com/bivyfn/bivy/api"
+	"github.com/bivyfn/bivy/internal/command/console"
 )
 
 const (
@@ -72,7 +73,7 @@ func (x *execution) invocations(ctx context.Context, q api.InvocationQuery, limi
 
 func (x *execution) printInvocations(calls []api.Invocation) {
 	if len(calls) == 0 {
-		x.printf("No invocations")
+		x.Printf("No invocations")
 		return
 	}
 	rows := [][]string{{"Namespace", "ID", "Function", "State", "Attempts", "Accepted", "Source", "Last Error"}}
@@ -121,17 +122,17 @@ func getInvocation(f *flagSet) runFunc {
 		case call.Result == nil:
 			return fmt.Errorf("invocation %s is %s, and has no result yet", call.ID, call.State)
 		case call.Result.Truncated:
-			x.notef("The result was too large to keep whole.")
+			x.Notef("The result was too large to keep whole.")
 		}
 		return x.writeBody(call.Result.Body)
 	}
 }
 
 func (x *execution) writeBody(body []byte) error {
-	if isTerminal(x.stdout) {
-		return copyEscaped(x.stdout, bytes.NewReader(body))
+	if console.IsTerminal(x.Stdout) {
+		return console.CopyEscaped(x.Stdout, bytes.NewReader(body))
 	}
-	_, err := x.stdout.Write(body)
+	_, err := x.Stdout.Write(body)
 	return err
 }
 
@@ -155,28 +156,28 @@ func (x *execution) printInvocation(c *api.Invocation) {
 	if c.Result != nil {
 		rows = append(rows, []string{"Status", strconv.Itoa(c.Result.Status)})
 	}
-	x.fields(rows)
+	x.Fields(rows)
 	// Like every printf, the copies have nobody to tell of a failure.
 	if c.Request != nil && len(c.Request.Body) > 0 {
-		x.heading("Request")
-		_ = copyEscaped(x.stdout, bytes.NewReader(append(bytes.TrimSuffix(c.Request.Body, []byte("\n")), '\n')))
+		x.Heading("Request")
+		_ = console.CopyEscaped(x.Stdout, bytes.NewReader(append(bytes.TrimSuffix(c.Request.Body, []byte("\n")), '\n')))
 	}
 	if c.Result == nil {
 		return
 	}
 	if c.Result.Truncated {
-		x.heading("Result (truncated)")
+		x.Heading("Result (truncated)")
 	} else {
-		x.heading("Result")
+		x.Heading("Result")
 	}
-	_ = copyEscaped(x.stdout, bytes.NewReader(c.Result.Body))
+	_ = console.CopyEscaped(x.Stdout, bytes.NewReader(c.Result.Body))
 }
 
 func retryInvocation(f *flagSet) runFunc {
 	return forEachDeadLetter(f, func(ctx context.Context, x *execution, id string) error {
 		call, err := x.client.RetryInvocation(ctx, id)
 		if err == nil {
-			x.printf("Queued invocation %s again", call.ID)
+			x.Printf("Queued invocation %s again", call.ID)
 		}
 		return err
 	})
@@ -186,7 +187,7 @@ func deleteInvocation(f *flagSet) runFunc {
 	return forEachDeadLetter(f, func(ctx context.Context, x *execution, id string) error {
 		err := x.client.DeleteInvocation(ctx, id)
 		if err == nil {
-			x.printf("Deleted invocation %s", id)
+			x.Printf("Deleted invocation %s", id)
 		}
 		return err
 	})
@@ -212,7 +213,7 @@ func forEachDeadLetter(f *flagSet, act func(ctx context.Context, x *execution, i
 				return err
 			}
 			if len(letters) == 0 {
-				x.printf("No dead letters")
+				x.Printf("No dead letters")
 			}
 			for _, letter := range letters {
 				ids = append(ids, letter.ID)
@@ -228,7 +229,7 @@ func forEachDeadLetter(f *flagSet, act func(ctx context.Context, x *execution, i
 				return err
 			}
 			failed++
-			x.notef("%v", err)
+			x.Notef("%v", err)
 		}
 		if failed > 0 {
 			return fmt.Errorf("%d of %d dead letters were left out", failed, len(ids))

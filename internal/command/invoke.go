@@ -1,7 +1,6 @@
 package command
 
 import (
-	"bufio"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -16,6 +15,7 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/bivyfn/bivy/api"
+	"github.com/bivyfn/bivy/internal/command/console"
 )
 
 var invokeCommand = command{
@@ -55,7 +55,7 @@ var invokeCommand = command{
 			}
 			id, err := x.client.InvokeAsync(ctx, call)
 			if err == nil {
-				x.printf("%s", id)
+				x.Printf("%s", id)
 			}
 			return err
 		}
@@ -80,7 +80,7 @@ func (x *execution) openBody(data string) (io.Reader, error) {
 	case !fromFile:
 		return strings.NewReader(data), nil
 	case name == "-":
-		return x.stdin, nil
+		return x.Stdin, nil
 	}
 	if info, err := os.Stat(name); err == nil && info.IsDir() {
 		return nil, usagef("-d %s names a folder", data)
@@ -95,28 +95,28 @@ func (x *execution) invoke(ctx context.Context, call api.Call, includeHeaders bo
 	}
 	defer resp.Body.Close()
 	if includeHeaders {
-		x.colourf(bold, "%s %s", resp.Proto, resp.Status)
+		x.Colourf(console.Bold, "%s %s", resp.Proto, resp.Status)
 		for _, name := range slices.Sorted(maps.Keys(resp.Header)) {
 			for _, value := range resp.Header[name] {
-				x.printf("%s: %s", name, value)
+				x.Printf("%s: %s", name, value)
 			}
 		}
-		x.printf("")
+		x.Printf("")
 	}
 	if resp.Header.Get(api.ErrorHeader) != "" {
 		x.reportRefusal(ctx, call.Function, resp)
 		return exitCode(1)
 	}
-	if isTerminal(x.stdout) {
-		err = copyEscaped(x.stdout, resp.Body)
+	if console.IsTerminal(x.Stdout) {
+		err = console.CopyEscaped(x.Stdout, resp.Body)
 	} else {
-		_, err = io.Copy(x.stdout, resp.Body)
+		_, err = io.Copy(x.Stdout, resp.Body)
 	}
 	if err != nil {
 		return fmt.Errorf("the answer was cut short: %w", cmp.Or(ctx.Err(), err))
 	}
 	if resp.StatusCode >= http.StatusBadRequest {
-		x.line(x.stderr, red, "Call failed: the function answered "+resp.Status)
+		x.Line(x.Stderr, console.Red, "Call failed: the function answered "+resp.Status)
 		return exitCode(1)
 	}
 	return nil
@@ -127,36 +127,11 @@ func (x *execution) reportRefusal(ctx context.Context, function string, resp *ht
 	var answer struct{ Message string }
 	// A reply to HEAD has no body; the status and reason then have to do.
 	_ = json.NewDecoder(io.LimitReader(resp.Body, 1<<20)).Decode(&answer)
-	x.line(x.stderr, red, fmt.Sprintf("Call failed: %s (status %d, reason %s, request %s)",
+	x.Line(x.Stderr, console.Red, fmt.Sprintf("Call failed: %s (status %d, reason %s, request %s)",
 		cmp.Or(answer.Message, http.StatusText(resp.StatusCode)), resp.StatusCode,
 		resp.Header.Get(api.ErrorHeader), cmp.Or(resp.Header.Get("X-Request-Id"), "unknown")))
 	name, _, _ := strings.Cut(function, "@")
 	if report, err := x.client.FunctionReport(ctx, name); err == nil && report.LastError != nil {
-		x.notef("Last error, at %s:\n%s", timestamp(report.LastError.Time), indent(report.LastError.Message))
-	}
-}
-
-// copyEscaped streams text to a terminal, and ends it with a new line.
-func copyEscaped(terminal io.Writer, body io.Reader) error {
-	in, out := bufio.NewReader(body), bufio.NewWriter(terminal)
-	for last := '\n'; ; {
-		r, _, err := in.ReadRune()
-		if err != nil {
-			if last != '\n' {
-				_ = out.WriteByte('\n') // Flush reports a failed write.
-			}
-			if err == io.EOF {
-				err = nil
-			}
-			return cmp.Or(out.Flush(), err)
-		}
-		if last = r; r != '\r' {
-			_, _ = out.WriteString(escapeControls(string(r), "\n\t"))
-		}
-		if in.Buffered() == 0 {
-			if err := out.Flush(); err != nil {
-				return err
-			}
-		}
+		x.Notef("Last error, at %s:\n%s", timestamp(report.LastError.Time), indent(report.LastError.Message))
 	}
 }

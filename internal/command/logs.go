@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/bivyfn/bivy/api"
+	"github.com/bivyfn/bivy/internal/command/console"
 	"github.com/bivyfn/bivy/internal/observe/logbook"
 )
 
@@ -46,7 +47,7 @@ func showLogs(f *flagSet) runFunc {
 		}
 		lines, err := x.client.Logs(ctx, q)
 		if err == nil && len(lines) == 0 && !*asJSON {
-			x.notef("No lines")
+			x.Notef("No lines")
 		}
 		for _, line := range lines {
 			if err := each(line); err != nil {
@@ -61,19 +62,19 @@ func (x *execution) printLogLine(line api.LogLine, asJSON bool) error {
 	if asJSON {
 		data, err := json.Marshal(line)
 		if err == nil {
-			x.printf("%s", data)
+			x.Printf("%s", data)
 		}
 		return err
 	}
-	name, in := line.Function, plain
+	name, in := line.Function, console.Plain
 	if x.client.Namespace() == api.AllNamespaces {
 		name = line.Namespace + "/" + name
 	}
 	if line.Stream == api.LogBivy {
-		in = yellow
+		in = console.Yellow
 	}
 	// An instance's ID starts with the time, so its end is what tells it apart.
 	source := fmt.Sprintf("%s@%d %s", name, line.Version, line.Instance[max(0, len(line.Instance)-8):])
-	x.colourf(in, "%s %s %-6s %s", line.Time.Local().Format("2006-01-02T15:04:05.000Z07:00"), source, line.Stream, line.Text)
+	x.Colourf(in, "%s %s %-6s %s", line.Time.Local().Format("2006-01-02T15:04:05.000Z07:00"), source, line.Stream, line.Text)
 	return nil
 }

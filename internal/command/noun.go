@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/bivyfn/bivy/api"
+	"github.com/bivyfn/bivy/internal/command/changeset"
 )
 
 // noun describes a kind of object, and yields its list, get, create, update and delete.
@@ -96,14 +97,14 @@ func (n noun[T]) list(f *flagSet) runFunc {
 
 func (n noun[T]) printList(ctx context.Context, x *execution, objects []api.Object, options api.ListOptions) {
 	if len(objects) == 0 {
-		x.printf("No %s", n.kind.Plural())
+		x.Printf("No %s", n.kind.Plural())
 		return
 	}
 	rows := [][]string{slices.Concat([]string{"Namespace", "Name"}, n.columns, []string{"Project"})}
 	for _, o := range objects {
 		m := o.Meta()
 		project := m.Project
-		if !stored(o) {
+		if !changeset.Stored(o) {
 			project = "<built-in>"
 		}
 		rows = append(rows, slices.Concat([]string{m.Namespace, m.Name}, n.row(o.(T)), []string{project}))
@@ -128,7 +129,7 @@ func (n noun[T]) get(f *flagSet) runFunc {
 
 func (n noun[T]) printObject(ctx context.Context, x *execution, o T) {
 	fields := metadataFields(o)
-	if !stored(o) {
+	if !changeset.Stored(o) {
 		fields = append(fields[:2], []string{"Built-in", "true"})
 	}
 	if n.status != nil {
@@ -137,9 +138,9 @@ func (n noun[T]) printObject(ctx context.Context, x *execution, o T) {
 	if n.states != nil {
 		fields = append(fields, []string{"State", n.states(ctx, x, api.ListOptions{Prefix: o.Meta().Name})[api.KeyOf(o)]})
 	}
-	x.fields(fields)
+	x.Fields(fields)
 
-	spec := settingsOf(o)
+	spec := changeset.Settings(o)
 	delete(spec, "project")
 	var rows [][]string
 	for _, name := range slices.Sorted(maps.Keys(spec)) {
@@ -149,8 +150,8 @@ func (n noun[T]) printObject(ctx context.Context, x *execution, o T) {
 		}
 		rows = append(rows, []string{name, value})
 	}
-	x.heading("Spec")
-	x.fields(rows)
+	x.Heading("Spec")
+	x.Fields(rows)
 }
 
 func (n noun[T]) delete(f *flagSet) runFunc {
@@ -160,7 +161,7 @@ func (n noun[T]) delete(f *flagSet) runFunc {
 		if err != nil {
 			return err
 		}
-		if !stored(o) {
+		if !changeset.Stored(o) {
 			return fmt.Errorf("%s is built in, and cannot be deleted", api.KeyOf(o))
 		}
 		if err := x.client.Objects(n.kind).Delete(ctx, x.args[0]); api.HasCode(err, api.ErrorInUse) {
@@ -168,7 +169,7 @@ func (n noun[T]) delete(f *flagSet) runFunc {
 		} else if err != nil {
 			return err
 		}
-		x.printf("Deleted %s", api.KeyOf(o))
+		x.Printf("Deleted %s", api.KeyOf(o))
 		if *detach {
 			return nil
 		}

@@ -10,6 +10,8 @@ import (
 
 	"github.com/bivyfn/bivy/api"
 	"github.com/bivyfn/bivy/internal/blocking"
+	"github.com/bivyfn/bivy/internal/command/changeset"
+	"github.com/bivyfn/bivy/internal/command/deploy"
 )
 
 const maxUpdateTries = 12
@@ -23,32 +25,33 @@ type finisher[T api.Object] func(ctx context.Context, d *draft, o T) error
 // draft collects the objects that one create or update writes together.
 type draft struct {
 	client  *api.Client
-	code    *packer
+	code    *deploy.Packer
 	wanted  []api.Object
 	current map[api.Key]api.Object
 }
 
 // add takes an object into the draft, and returns the copy to edit.
 func add[T api.Object](d *draft, o T) T {
-	if stored(o) {
+	if changeset.Stored(o) {
 		d.current[api.KeyOf(o)] = o
 	}
 	edited := o.Kind().New().(T)
-	if err := json.Unmarshal(mustJSON(o), edited); err != nil {
-		panic(err) // It was encoded just above.
+	data, err := json.Marshal(o)
+	if err = cmp.Or(err, json.Unmarshal(data, edited)); err != nil {
+		panic(err) // Objects are plain data.
 	}
 	d.wanted = append(d.wanted, edited)
 	return edited
 }
 
-func (d *draft) changeset() (changeset, error) {
+func (d *draft) changeset() (changeset.Set, error) {
 	for _, o := range d.wanted {
 		o.SetDefaults()
 		if err := o.Validate(); err != nil {
 			return nil, api.Errorf(api.ErrorInvalidArgument, "%s: %v", api.KeyOf(o), err)
 		}
 	}
-	return newChangeset(d.wanted, nil, d.current), nil
+	return changeset.New(d.wanted, nil, d.current), nil
 }
 
 func (n noun[T]) create(f *flagSet) runFunc {
@@ -59,7 +62,7 @@ func (n noun[T]) create(f *flagSet) runFunc {
 			return o, err
 		}
 		existing, err := x.client.Objects(n.kind).Get(ctx, x.args[0])
-		if err == nil && stored(existing) {
+		if err == nil && changeset.Stored(existing) {
 			return o, api.Errorf(api.ErrorNameExists, "%s; change it with `bivy %s update`", api.KeyOf(o), n.kind)
 		}
 		if api.HasCode(err, api.ErrorNotFound) {
@@ -87,10 +90,10 @@ func (n noun[T]) write(f *flagSet, start func(context.Context, *execution) (T, e
 	s := &settings[T]{flags: f}
 	finish, detach := n.settings(s), detachFlag(f)
 	return func(ctx context.Context, x *execution) error {
-		var code packer
-		defer code.close()
+		var code deploy.Packer
+		defer code.Close()
 		var d *draft
-		var set changeset
+		var set changeset.Set
 		err := retryConflicts(ctx, func() error {
 			o, err := start(ctx, x)
 			if err != nil {
@@ -109,15 +112,15 @@ func (n noun[T]) write(f *flagSet, start func(context.Context, *execution) (T, e
 			if set, err = d.changeset(); err != nil {
 				return err
 			}
-			return x.commit(ctx, set, &code)
+			return x.deployer().Commit(ctx, set, &code)
 		})
 		if err == nil && len(set) == 0 {
-			x.printf("No changes.")
+			x.Printf("No changes.")
 		}
 		if err != nil || *detach {
 			return err
 		}
-		return x.settle(ctx, d.wanted, set)
+		return x.deployer().Settle(ctx, d.wanted, set)
 	}
 }
 

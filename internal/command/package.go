@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"github.com/bivyfn/bivy/api"
+	"github.com/bivyfn/bivy/internal/command/console"
+	"github.com/bivyfn/bivy/internal/command/deploy"
 )
 
 var packageNoun = noun[*api.Package]{
@@ -86,9 +88,9 @@ func isURL(location string) bool {
 	return strings.HasPrefix(location, "http://") || strings.HasPrefix(location, "https://")
 }
 
-func (c *codeFlags) archive(ctx context.Context, code *packer, location string) (api.Archive, error) {
+func (c *codeFlags) archive(ctx context.Context, code *deploy.Packer, location string) (api.Archive, error) {
 	if !isURL(location) {
-		return code.pack(ctx, location)
+		return code.Pack(ctx, location)
 	}
 	sum := strings.TrimPrefix(strings.ToLower(c.checksum), string(api.ChecksumSHA256)+":")
 	return api.Archive{Type: api.ArchiveURL, URL: location, Checksum: api.Checksum{Type: api.ChecksumSHA256, Sum: sum}}, nil
@@ -106,7 +108,7 @@ var downloadCommand = command{
 		source := f.Bool("source", false, "Download the source archive.")
 		return func(ctx context.Context, x *execution) error {
 			toStdout := *output == "" || *output == "-"
-			if toStdout && isTerminal(x.stdout) {
+			if toStdout && console.IsTerminal(x.Stdout) {
 				return usagef("an archive is not text: give -output, or redirect stdout")
 			}
 			sum, err := archiveOf(ctx, x.client, x.args[0], *source)
@@ -115,7 +117,7 @@ var downloadCommand = command{
 			}
 			download := func(w io.Writer) error { return downloadArchive(ctx, x.client, sum, w) }
 			if toStdout {
-				return download(x.stdout)
+				return download(x.Stdout)
 			}
 			return replaceFile(*output, download)
 		}

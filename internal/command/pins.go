@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/bivyfn/bivy/api"
+	"github.com/bivyfn/bivy/internal/command/console"
 	"github.com/bivyfn/bivy/internal/release"
 )
 
@@ -43,10 +44,10 @@ func (x *execution) reportPins(ctx context.Context, f *api.Function) error {
 		if key.Namespace != api.DefaultNamespace {
 			flag = "-namespace " + key.Namespace + " " + flag
 		}
-		x.colourf(yellow, "%s still sends calls to version %s, since it names %s. To move them:\n  bivy %s update %s %s %s",
-			capitalized(key.String()), strings.Join(versions, " and "), trigger.Function, key.Kind, flag, moved, key.Name)
+		x.Colourf(console.Yellow, "%s still sends calls to version %s, since it names %s. To move them:\n  bivy %s update %s %s %s",
+			console.Capitalized(key.String()), strings.Join(versions, " and "), trigger.Function, key.Kind, flag, moved, key.Name)
 		if o.Meta().Project != "" {
-			x.colourf(yellow, "Change its spec too, or the next apply moves them back.")
+			x.Colourf(console.Yellow, "Change its spec too, or the next apply moves them back.")
 		}
 	}
 	return nil

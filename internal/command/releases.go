@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/bivyfn/bivy/api"
+	"github.com/bivyfn/bivy/internal/command/changeset"
 )
 
 var versionsCommand = command{
@@ -48,17 +49,10 @@ var rollbackCommand = command{
 			if err != nil {
 				return err
 			}
-			x.printLive(fn)
+			x.deployer().PrintLive(fn)
 			return x.reportPins(ctx, fn)
 		}
 	},
-}
-
-func (c *console) printLive(f *api.Function) {
-	c.colourf(green, "Function %q is live at version %d", f.Metadata.Name, f.Status.Live)
-	if to := f.Spec.RolledBackTo; to != 0 {
-		c.colourf(yellow, "It is rolled back: it keeps the code of version %d until the next apply, or an update with -code, -source or -package.", to)
-	}
 }
 
 type listedVersion struct {
@@ -75,9 +69,9 @@ func listVersions(status *api.FunctionStatus) []listedVersion {
 	return list
 }
 
-func (c *console) printVersions(list []listedVersion) {
+func (x *execution) printVersions(list []listedVersion) {
 	if len(list) == 0 {
-		c.printf("No versions")
+		x.Printf("No versions")
 		return
 	}
 	rows := [][]string{{"Version", "State", "Code", "Environment", "Created", "Changes"}}
@@ -88,10 +82,10 @@ func (c *console) printVersions(list []listedVersion) {
 		}
 		rows = append(rows, []string{strconv.Itoa(v.Number), v.describeState(), shortID(v.Artifact.Sum), v.Environment, timestamp(v.CreatedAt), cmp.Or(changes, "-")})
 	}
-	c.table(rows)
+	x.Table(rows)
 	if newest := list[0]; newest.Error != "" {
-		c.heading("Why version " + strconv.Itoa(newest.Number) + " did not load")
-		c.printf("%s", indent(newest.Error))
+		x.Heading("Why version " + strconv.Itoa(newest.Number) + " did not load")
+		x.Printf("%s", indent(newest.Error))
 	}
 }
 
@@ -110,7 +104,7 @@ func (v listedVersion) describeState() string {
 
 func versionChanges(before, after listedVersion) string {
 	changed := map[string]bool{}
-	for _, change := range diff(&api.Function{Spec: before.Spec}, &api.Function{Spec: after.Spec}) {
+	for _, change := range changeset.Diff(&api.Function{Spec: before.Spec}, &api.Function{Spec: after.Spec}) {
 		setting, _, _ := strings.Cut(change.Field, ".")
 		changed[setting] = true
 	}

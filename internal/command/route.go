@@ -3,9 +3,9 @@ package command
 import (
 	"cmp"
 	"context"
-	"strings"
 
 	"github.com/bivyfn/bivy/api"
+	"github.com/bivyfn/bivy/internal/command/console"
 )
 
 var routeNoun = noun[*api.Route]{
@@ -15,7 +15,7 @@ var routeNoun = noun[*api.Route]{
 	updateExample: "-split checkout@3=90,checkout@4=10 carts",
 	columns:       []string{"Methods", "Host", "Path", "Function"},
 	row: func(r *api.Route) []string {
-		return []string{orAny(r.Spec.Methods...), orAny(r.Spec.Host), r.Spec.Path, r.Spec.Function.String()}
+		return []string{console.OrAny(r.Spec.Methods...), console.OrAny(r.Spec.Host), r.Spec.Path, r.Spec.Function.String()}
 	},
 	settings: func(s *settings[*api.Route]) finisher[*api.Route] {
 		type R = *api.Route
@@ -52,5 +52,3 @@ func corsSettings(s *settings[*api.Route]) finisher[*api.Route] {
 		return nil
 	}
 }
-
-func orAny(values ...string) string { return cmp.Or(strings.Join(values, ","), "<any>") }

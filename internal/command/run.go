@@ -8,16 +8,18 @@ import (
 	"strings"
 
 	"github.com/mitchellh/cli"
+
+	"github.com/bivyfn/bivy/internal/command/console"
 )
 
 // Run runs the command that args name, and returns the exit code.
 func Run(args []string) int {
 	ctx, stop := interruptContext()
 	defer stop()
-	return dispatch(ctx, newConsole(os.Stdin, os.Stdout, os.Stderr), args)
+	return dispatch(ctx, console.New(os.Stdin, os.Stdout, os.Stderr), args)
 }
 
-func dispatch(ctx context.Context, ui *console, args []string) int {
+func dispatch(ctx context.Context, ui *console.Console, args []string) int {
 	if len(args) == 0 {
 		args = []string{"-h"}
 	} else if args[0] == "help" {
@@ -31,8 +33,8 @@ func dispatch(ctx context.Context, ui *console, args []string) int {
 		Commands:     map[string]cli.CommandFactory{},
 		Autocomplete: true,
 		HelpFunc:     func(map[string]cli.CommandFactory) string { return overview(all) },
-		HelpWriter:   ui.stdout,
-		ErrorWriter:  ui.stderr,
+		HelpWriter:   ui.Stdout,
+		ErrorWriter:  ui.Stderr,
 	}
 	for _, c := range all {
 		for _, name := range c.spellings() {
@@ -41,13 +43,13 @@ func dispatch(ctx context.Context, ui *console, args []string) int {
 	}
 	// The shell sets COMP_LINE when it asks for completions of a half-typed command.
 	if name := app.Subcommand(); name != "" && app.Commands[name] == nil && os.Getenv("COMP_LINE") == "" {
-		ui.failure(usagef("unknown command %q%s", name, suggestCommand(name, all)))
-		ui.notef("Run `bivy -h` for the commands.")
+		ui.Failure(usagef("unknown command %q%s", name, suggestCommand(name, all)))
+		ui.Notef("Run `bivy -h` for the commands.")
 		return 127
 	}
 	code, err := app.Run()
 	if err != nil {
-		ui.failure(err)
+		ui.Failure(err)
 	}
 	return code
 }

@@ -1,7 +1,6 @@
 package command
 
 import (
-	"fmt"
 	"strconv"
 	"strings"
 	"time"
@@ -15,7 +14,7 @@ func show[T any](x *execution, value T, err error, asJSON bool, text func(T)) er
 		return err
 	}
 	if asJSON {
-		return x.printJSON(value)
+		return x.PrintJSON(value)
 	}
 	text(value)
 	return nil
@@ -28,7 +27,7 @@ func (x *execution) namespacedTable(rows [][]string) {
 			rows[i] = rows[i][1:]
 		}
 	}
-	x.table(rows)
+	x.Table(rows)
 }
 
 func metadataFields(o api.Object) [][]string {
@@ -55,15 +54,6 @@ func timestamp(t time.Time) string {
 
 func shortID(id string) string { return id[:min(len(id), 8)] }
 
-func capitalized(text string) string { return strings.ToUpper(text[:1]) + text[1:] }
-
 func indent(text string) string {
 	return "  " + strings.ReplaceAll(strings.TrimRight(text, "\n"), "\n", "\n  ")
-}
-
-func count(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
 }

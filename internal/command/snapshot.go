@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/bivyfn/bivy/api"
+	"github.com/bivyfn/bivy/internal/command/console"
 	"github.com/bivyfn/bivy/internal/snapshot"
 )
 
@@ -46,11 +47,11 @@ func snapshotVerb(done string, work func(context.Context, *api.Client, string) (
 				return err
 			}
 			if *asJSON {
-				return x.printJSON(summary)
+				return x.PrintJSON(summary)
 			}
-			x.colourf(green, "%s %s", done, describeSnapshot(summary))
+			x.Colourf(console.Green, "%s %s", done, describeSnapshot(summary))
 			for _, warning := range summary.Warnings {
-				x.notef("Warning: %s", warning)
+				x.Notef("Warning: %s", warning)
 			}
 			return nil
 		}

@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"github.com/bivyfn/bivy/api"
+	"github.com/bivyfn/bivy/internal/command/console"
 )
 
 var statusCommand = command{
@@ -54,9 +55,9 @@ func (x *execution) printStatus(status *api.Status) {
 		if kind == api.KindEnvironment {
 			stored += ", and the built-in ones"
 		}
-		fields = append(fields, []string{capitalized(kind.Plural()), stored})
+		fields = append(fields, []string{console.Capitalized(kind.Plural()), stored})
 	}
-	x.fields(fields)
+	x.Fields(fields)
 
 	var pools, allocations [][]string
 	for _, p := range status.Pools {
@@ -69,20 +70,20 @@ func (x *execution) printStatus(status *api.Status) {
 			allocations = append(allocations, []string{shortID(a.ID), p.Environment, p.Namespace, a.NodeName, a.State, strconv.Itoa(a.Instances)})
 		}
 	}
-	x.section("Pools", []string{"Environment", "Namespace", "Size", "Ready", "Running", "Starting", "Waiting", "Instances"}, pools)
+	x.Section("Pools", []string{"Environment", "Namespace", "Size", "Ready", "Running", "Starting", "Waiting", "Instances"}, pools)
 	if len(allocations) > 0 {
-		x.section("Allocations", []string{"ID", "Environment", "Namespace", "Node", "State", "Instances"}, allocations)
+		x.Section("Allocations", []string{"ID", "Environment", "Namespace", "Node", "State", "Instances"}, allocations)
 	}
 
 	problems := slices.Clone(status.Problems)
 	for _, p := range status.Pools {
 		if p.Problem != "" {
 			key := api.Key{Kind: api.KindEnvironment, Namespace: p.Namespace, Name: p.Environment}
-			problems = append(problems, capitalized(key.String())+":\n"+indent(p.Problem))
+			problems = append(problems, console.Capitalized(key.String())+":\n"+indent(p.Problem))
 		}
 	}
 	if len(problems) > 0 {
-		x.heading("Problems")
-		x.colourf(yellow, "%s", strings.Join(problems, "\n"))
+		x.Heading("Problems")
+		x.Colourf(console.Yellow, "%s", strings.Join(problems, "\n"))
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/bivyfn/bivy/api"
+	"github.com/bivyfn/bivy/internal/command/console"
 )
 
 func (x *execution) printReport(report *api.FunctionReport) {
@@ -18,10 +19,10 @@ func (x *execution) printReport(report *api.FunctionReport) {
 	if live := f.Status.Version(0); live != nil {
 		fields = append(fields, versionFields(live.Environment, live.Spec)...)
 	}
-	x.fields(fields)
+	x.Fields(fields)
 	if pending := report.Pending; pending != nil {
-		x.heading("Not Live Yet")
-		x.fields(append([][]string{{"Version", versionNumber(pending.Version)}}, versionFields(pending.Environment, f.Spec)...))
+		x.Heading("Not Live Yet")
+		x.Fields(append([][]string{{"Version", versionNumber(pending.Version)}}, versionFields(pending.Environment, f.Spec)...))
 	}
 
 	var instances, versions, triggers [][]string
@@ -38,9 +39,9 @@ func (x *execution) printReport(report *api.FunctionReport) {
 		triggers = append(triggers, []string{string(t.Kind), t.Name, string(status.State), lastDelivery(status), t.Source, t.Function.String(),
 			strconv.Itoa(status.DeadLetters), lastError(status)})
 	}
-	x.section("Instances", []string{"ID", "Version", "State", "Allocation", "Address", "Started"}, instances)
-	x.section("Versions", []string{"Version", "Live", "State", "Environment", "Code", "Created"}, versions)
-	x.section("Triggers", []string{"Kind", "Name", "State", "Last Delivery", "Source", "Calls", "Dead Letters", "Last Error"}, triggers)
+	x.Section("Instances", []string{"ID", "Version", "State", "Allocation", "Address", "Started"}, instances)
+	x.Section("Versions", []string{"Version", "Live", "State", "Environment", "Code", "Created"}, versions)
+	x.Section("Triggers", []string{"Kind", "Name", "State", "Last Delivery", "Source", "Calls", "Dead Letters", "Last Error"}, triggers)
 	x.printTraffic(report.Traffic)
 	x.printFailedCall(report.LastFailedCall)
 	x.printCauses(report)
@@ -50,7 +51,7 @@ func versionFields(environment string, spec api.FunctionSpec) [][]string {
 	scaling := spec.Scaling
 	return [][]string{
 		{"Environment", environment}, {"Package", spec.Package}, {"Entrypoint", spec.Entrypoint}, {"Timeout", time.Duration(spec.Timeout).String()},
-		{"Scaling", strconv.Itoa(scaling.Min) + " to " + count(scaling.Max, "instance") + ", " + count(scaling.Concurrency, "call") + " each"},
+		{"Scaling", strconv.Itoa(scaling.Min) + " to " + console.Count(scaling.Max, "instance") + ", " + console.Count(scaling.Concurrency, "call") + " each"},
 	}
 }
 
@@ -58,14 +59,14 @@ func versionFields(environment string, spec api.FunctionSpec) [][]string {
 func (x *execution) printCauses(report *api.FunctionReport) {
 	cause := report.Health.Cause
 	if last := report.LastError; last != nil && (cause == "" || !strings.HasSuffix(last.Message, cause)) {
-		x.heading("Last Error")
-		x.printf("%s\n%s", timestamp(last.Time), indent(last.Message))
+		x.Heading("Last Error")
+		x.Printf("%s\n%s", timestamp(last.Time), indent(last.Message))
 	}
 	if call := report.LastFailedCall; cause != "" && (call == nil || call.Message != cause) {
-		x.heading("Cause")
-		x.printf("%s", indent(cause))
+		x.Heading("Cause")
+		x.Printf("%s", indent(cause))
 	}
 	if report.Build == api.BuildFailed {
-		x.printf("\nThe build failed. For its log: bivy package logs %s", report.Function.Spec.Package)
+		x.Printf("\nThe build failed. For its log: bivy package logs %s", report.Function.Spec.Package)
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/bivyfn/bivy/api"
+	"github.com/bivyfn/bivy/internal/command/console"
 )
 
 const (
@@ -31,7 +32,7 @@ func functionStates(ctx context.Context, x *execution, options api.ListOptions) 
 	for options.Limit = healthPageSize; ; {
 		page, err := x.client.Health(ctx, api.HealthOptions{ListOptions: options})
 		if err != nil {
-			x.notef("Cannot tell the functions' states: %s", api.AsError(err).Message)
+			x.Notef("Cannot tell the functions' states: %s", api.AsError(err).Message)
 			return states
 		}
 		for _, f := range page.Items {
@@ -52,9 +53,9 @@ func (x *execution) printAttention(page *api.HealthPage, err error) {
 	if api.HasCode(err, api.ErrorNotAuthorized) || err == nil && page.Attention == 0 {
 		return
 	}
-	x.heading("Needs Attention")
+	x.Heading("Needs Attention")
 	if err != nil {
-		x.colourf(yellow, "Cannot tell: %s", api.AsError(err).Message)
+		x.Colourf(console.Yellow, "Cannot tell: %s", api.AsError(err).Message)
 		return
 	}
 	rows := [][]string{{"Namespace", "Function", "State"}}
@@ -63,6 +64,6 @@ func (x *execution) printAttention(page *api.HealthPage, err error) {
 	}
 	x.namespacedTable(rows)
 	if rest := page.Attention - len(page.Items); rest > 0 {
-		x.printf("And %d more, which `bivy function list` shows", rest)
+		x.Printf("And %d more, which `bivy function list` shows", rest)
 	}
 }

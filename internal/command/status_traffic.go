@@ -7,20 +7,21 @@ import (
 	"time"
 
 	"github.com/bivyfn/bivy/api"
+	"github.com/bivyfn/bivy/internal/command/console"
 )
 
 func (x *execution) printTraffic(t api.Traffic) {
 	minutes := int(time.Duration(t.Step) * time.Duration(len(t.Series)) / time.Minute)
-	x.heading("Recent Traffic")
+	x.Heading("Recent Traffic")
 	if total := t.Total; total.Calls == 0 {
-		x.printf("No calls in the last %s", count(minutes, "minute"))
+		x.Printf("No calls in the last %s", console.Count(minutes, "minute"))
 	} else {
-		x.table([][]string{{"Period", "Calls", "Errors", "Cold Starts", "P50", "P99"}, {
-			count(minutes, "minute"), fmt.Sprint(total.Calls), fmt.Sprint(total.Errors), fmt.Sprint(total.ColdStarts), latency(total.P50), latency(total.P99),
+		x.Table([][]string{{"Period", "Calls", "Errors", "Cold Starts", "P50", "P99"}, {
+			console.Count(minutes, "minute"), fmt.Sprint(total.Calls), fmt.Sprint(total.Errors), fmt.Sprint(total.ColdStarts), latency(total.P50), latency(total.P99),
 		}})
 	}
 	for _, problem := range t.Problems {
-		x.colourf(yellow, "%s", capitalized(problem))
+		x.Colourf(console.Yellow, "%s", console.Capitalized(problem))
 	}
 }
 
@@ -42,6 +43,6 @@ func (x *execution) printFailedCall(call *api.FailedCall) {
 	if call.Reason != "" {
 		message = call.Reason + ": " + message
 	}
-	x.heading("Last Failed Call")
-	x.printf("%s, request %s\n%s", strings.Join(facts, ", "), call.RequestID, indent(message))
+	x.Heading("Last Failed Call")
+	x.Printf("%s, request %s\n%s", strings.Join(facts, ", "), call.RequestID, indent(message))
 }

@@ -17,9 +17,9 @@ var versionCommand = command{
 		asJSON := f.json()
 		return func(_ context.Context, x *execution) error {
 			if *asJSON {
-				return x.printJSON(map[string]string{"version": version.String(), "os": runtime.GOOS, "arch": runtime.GOARCH})
+				return x.PrintJSON(map[string]string{"version": version.String(), "os": runtime.GOOS, "arch": runtime.GOARCH})
 			}
-			x.printf("%s", versionLine())
+			x.Printf("%s", versionLine())
 			return nil
 		}
 	},

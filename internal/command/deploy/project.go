@@ -1,4 +1,4 @@
-package command
+package deploy
 
 import (
 	"context"
@@ -6,83 +6,65 @@ import (
 	"slices"
 
 	"github.com/bivyfn/bivy/api"
+	"github.com/bivyfn/bivy/internal/command/changeset"
+	"github.com/bivyfn/bivy/internal/command/console"
 	"github.com/bivyfn/bivy/jobspecs"
 )
 
 // maxGets is how many objects of a kind are read one by one rather than listed.
 const maxGets = 16
 
-// specFlags declares the flags of the commands that read specs.
-func specFlags(f *flagSet) func(x *execution) jobspecs.Options {
-	vars := f.pairs("var", "Set a variable, as `name=value`.")
-	files := f.list("var-file", "Read variables from an HCL `file`.")
-	project := f.String("project", "", "The project's `name`, in place of the one that the specs give.")
-	return func(x *execution) jobspecs.Options {
-		options := jobspecs.Options{Paths: x.args, Vars: vars, VarFiles: *files, Project: *project}
-		if x.client != nil { // dev has none until it has started
-			options.Namespace = x.client.Namespace()
-		}
-		return options
-	}
-}
-
 // packProject fills in the archives of the project's local code.
-func packProject(ctx context.Context, project *jobspecs.Project, code *packer) (err error) {
+func packProject(ctx context.Context, project *jobspecs.Project, code *Packer) (err error) {
 	for _, local := range project.Local {
-		if *local.Archive, err = code.pack(ctx, local.Path); err != nil {
+		if *local.Archive, err = code.Pack(ctx, local.Path); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// planOptions says what a plan may do to objects that are not the specs' own.
-type planOptions struct {
-	prune bool
+// Options says what a plan may do to objects that are not the specs' own.
+type Options struct {
+	// Prune deletes what the specs' folders applied before and no longer name.
+	Prune bool
 	// only narrows pruning to these objects, unless it is nil.
 	only map[api.Key]bool
-	// takeFrom lists the named projects whose objects may be taken over.
-	takeFrom []string
-	// dev is set by `bivy dev`, whose cluster is private. It takes over any object, and prunes without a name.
-	dev bool
-}
-
-func planFlags(f *flagSet) func() planOptions {
-	prune := f.Bool("prune", false, "Also delete what these folders applied before and no longer name. "+
-		"Needs the project's name, and whole folders.")
-	takeFrom := f.list("take-from", "Take over the objects that the specs define from the project of this `name`.")
-	return func() planOptions { return planOptions{prune: *prune, takeFrom: *takeFrom} }
+	// TakeFrom lists the named projects whose objects may be taken over.
+	TakeFrom []string
+	// Dev is set by `bivy dev`, whose cluster is private. It takes over any object, and prunes without a name.
+	Dev bool
 }
 
 // planProject works out the changes that bring the server to the specs. Moves only record an unchanged
 // object's folder. Users see none of those, so that a plan does not depend on where it is made.
-func (x *execution) planProject(ctx context.Context, project *jobspecs.Project, code *packer, options planOptions) (set, moves changeset, err error) {
+func (d *Deployer) planProject(ctx context.Context, project *jobspecs.Project, code *Packer, options Options) (set, moves changeset.Set, err error) {
 	if err := checkPruning(project, options); err != nil {
 		return nil, nil, err
 	}
 	if err := packProject(ctx, project, code); err != nil {
 		return nil, nil, err
 	}
-	current, err := readCurrent(ctx, x.client, project.Objects)
+	current, err := readCurrent(ctx, d.client, project.Objects)
 	if err != nil {
 		return nil, nil, err
 	}
-	if o := firstForeign(project, current, options.takeFrom); o != nil && !options.dev {
+	if o := firstForeign(project, current, options.TakeFrom); o != nil && !options.Dev {
 		return nil, nil, api.Errorf(api.ErrorNameExists, "%s belongs to project %q. Give yours another name, or move it to this project "+
-			"with -take-from %[3]s. If these specs are part of that project, give -project %[3]s", api.KeyOf(o), o.Meta().Project, shellWord(o.Meta().Project))
+			"with -take-from %[3]s. If these specs are part of that project, give -project %[3]s", api.KeyOf(o), o.Meta().Project, console.ShellWord(o.Meta().Project))
 	}
 	project.RecognizeCopies(current)
-	unwanted, err := x.chooseDeletions(ctx, project, options)
+	unwanted, err := d.chooseDeletions(ctx, project, options)
 	if err != nil {
 		return nil, nil, err
 	}
 	for _, o := range project.Objects {
-		if before := current[api.KeyOf(o)]; before != nil && before.Meta().Folder != o.Meta().Folder && len(diff(before, o)) == 0 {
+		if before := current[api.KeyOf(o)]; before != nil && before.Meta().Folder != o.Meta().Folder && len(changeset.Diff(before, o)) == 0 {
 			before.Meta().Folder = o.Meta().Folder
-			moves = append(moves, []step{{before: before, after: before}})
+			moves = append(moves, []changeset.Step{{Before: before, After: before}})
 		}
 	}
-	return newChangeset(project.Objects, unwanted, current), moves, nil
+	return changeset.New(project.Objects, unwanted, current), moves, nil
 }
 
 // firstForeign finds an object that the specs define, but that belongs to a named project other than theirs or those allowed.
@@ -111,16 +93,13 @@ func readCurrent(ctx context.Context, client *api.Client, objects []api.Object) 
 			return nil, err
 		}
 		for _, o := range found {
-			if stored(o) {
+			if changeset.Stored(o) {
 				current[api.KeyOf(o)] = o
 			}
 		}
 	}
 	return current, nil
 }
-
-// stored tells an object that was written from a built-in one.
-func stored(o api.Object) bool { return o.Meta().ResourceVersion != 0 }
 
 func readNamed(ctx context.Context, collection api.Collection[api.Object], names []string) ([]api.Object, error) {
 	if len(names) > maxGets {

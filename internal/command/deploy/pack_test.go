@@ -1,4 +1,4 @@
-package command
+package deploy
 
 import (
 	"bytes"
@@ -13,8 +13,8 @@ import (
 )
 
 func TestNothingOfOneArchiveEndsUpInTheNext(t *testing.T) {
-	var p packer
-	defer p.close()
+	var p Packer
+	defer p.Close()
 	var uploads [][]byte
 	for _, size := range []int{4000, 10, 3 * maxInline, 100, 2 * maxInline, 0} {
 		path, content := filepath.Join(t.TempDir(), "code"), make([]byte, size)
@@ -23,7 +23,7 @@ func TestNothingOfOneArchiveEndsUpInTheNext(t *testing.T) {
 		var want bytes.Buffer
 		require.NoError(t, archive.Pack(&want, path))
 
-		got, err := p.pack(t.Context(), path)
+		got, err := p.Pack(t.Context(), path)
 		require.NoError(t, err)
 		if size > maxInline {
 			uploads = append(uploads, want.Bytes())

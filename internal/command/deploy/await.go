@@ -1,4 +1,4 @@
-package command
+package deploy
 
 import (
 	"context"
@@ -14,6 +14,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/bivyfn/bivy/api"
+	"github.com/bivyfn/bivy/internal/command/changeset"
+	"github.com/bivyfn/bivy/internal/command/console"
 )
 
 const (
@@ -21,65 +23,65 @@ const (
 	progressInterval = 5 * time.Second
 )
 
-// settle returns once the objects answer, and prints the routes' URLs.
-func (x *execution) settle(ctx context.Context, objects []api.Object, set changeset) error {
-	if err := x.awaitBuilds(ctx, objects, set); err != nil {
+// Settle returns once the objects answer, and prints the routes' URLs.
+func (d *Deployer) Settle(ctx context.Context, objects []api.Object, set changeset.Set) error {
+	if err := d.awaitBuilds(ctx, objects, set); err != nil {
 		return err
 	}
-	if err := x.awaitFunctions(ctx, affectedFunctions(objects, set)); err != nil {
+	if err := d.awaitFunctions(ctx, affectedFunctions(objects, set)); err != nil {
 		return err
 	}
-	if err := x.client.Sync(ctx); err != nil {
+	if err := d.client.Sync(ctx); err != nil {
 		return err
 	}
-	if err := x.awaitTriggers(ctx, objects); err != nil {
+	if err := d.awaitTriggers(ctx, objects); err != nil {
 		return err
 	}
-	return x.printRoutes(ctx, objects)
+	return d.printRoutes(ctx, objects)
 }
 
 // affectedFunctions names the functions among objects, changed or not, so that
 // broken code fails each time it is applied; and the other users of changed packages.
-func affectedFunctions(objects []api.Object, set changeset) []string {
+func affectedFunctions(objects []api.Object, set changeset.Set) []string {
 	names := map[string]bool{}
 	for _, o := range objects {
 		if o.Kind() == api.KindFunction {
 			names[o.Meta().Name] = true
 		}
 	}
-	steps := set.steps()
+	steps := set.Steps()
 	for _, s := range steps {
-		if p, ok := s.before.(*api.Package); ok && s.after != nil {
+		if p, ok := s.Before.(*api.Package); ok && s.After != nil {
 			for _, name := range p.Status.UsedBy {
 				names[name] = true
 			}
 		}
 	}
 	for _, s := range steps {
-		if s.after == nil && s.key().Kind == api.KindFunction {
-			delete(names, s.key().Name)
+		if s.After == nil && s.Key().Kind == api.KindFunction {
+			delete(names, s.Key().Name)
 		}
 	}
 	return slices.Sorted(maps.Keys(names))
 }
 
 // awaitFunctions reports every function that fails, not just the first.
-func (x *execution) awaitFunctions(ctx context.Context, names []string) error {
+func (d *Deployer) awaitFunctions(ctx context.Context, names []string) error {
 	var finished atomic.Int64
 	var reporter sync.WaitGroup
 	defer reporter.Wait()
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(maxAwaits)
-	reporter.Go(func() { x.reportWaiting(ctx, func() int { return len(names) - int(finished.Load()) }) })
+	reporter.Go(func() { d.reportWaiting(ctx, func() int { return len(names) - int(finished.Load()) }) })
 
 	failures := make([]error, len(names))
 	for i, name := range names {
 		group.Go(func() error {
 			defer finished.Add(1)
-			f, err := x.client.AwaitFunction(ctx, name)
+			f, err := d.client.AwaitFunction(ctx, name)
 			switch {
 			case err == nil:
-				x.printLive(f)
+				d.PrintLive(f)
 			case ctx.Err() != nil || api.AsError(err).Unanswered():
 				return err
 			default:
@@ -101,7 +103,7 @@ func aboutFunction(name string, err error) error {
 }
 
 // reportWaiting says now and then what is taking time, until ctx ends.
-func (x *execution) reportWaiting(ctx context.Context, waiting func() int) {
+func (d *Deployer) reportWaiting(ctx context.Context, waiting func() int) {
 	ticker := time.NewTicker(progressInterval)
 	defer ticker.Stop()
 	shown := map[string]string{}
@@ -111,30 +113,30 @@ func (x *execution) reportWaiting(ctx context.Context, waiting func() int) {
 			return
 		case <-ticker.C:
 		}
-		x.printf("Waiting for %s to load", count(waiting(), "function"))
-		status, err := x.client.Status(ctx)
+		d.Printf("Waiting for %s to load", console.Count(waiting(), "function"))
+		status, err := d.client.Status(ctx)
 		if err != nil {
 			continue // The waits themselves report a server that has gone.
 		}
 		for _, pool := range status.Pools {
 			if pool.Problem != "" && pool.Problem != shown[pool.Environment] {
-				x.colourf(yellow, "Environment %q: %s", pool.Environment, pool.Problem)
+				d.Colourf(console.Yellow, "Environment %q: %s", pool.Environment, pool.Problem)
 				shown[pool.Environment] = pool.Problem
 			}
 		}
 	}
 }
 
-func (x *execution) printRoutes(ctx context.Context, objects []api.Object) error {
+func (d *Deployer) printRoutes(ctx context.Context, objects []api.Object) error {
 	if !slices.ContainsFunc(objects, func(o api.Object) bool { return o.Kind() == api.KindRoute }) {
 		return nil
 	}
-	status, err := x.client.Status(ctx)
+	status, err := d.client.Status(ctx)
 	if err != nil {
 		return err
 	}
 	if len(status.Routers) == 0 {
-		x.notef("No router is running, so no route answers yet.")
+		d.Notef("No router is running, so no route answers yet.")
 		return nil
 	}
 	router := strings.TrimSuffix(status.Routers[0], "/")
@@ -144,10 +146,18 @@ func (x *execution) printRoutes(ctx context.Context, objects []api.Object) error
 	rows := [][]string{{"Route", "Methods", "Host", "URL"}}
 	for _, o := range objects {
 		if r, ok := o.(*api.Route); ok {
-			rows = append(rows, []string{r.Metadata.Name, orAny(r.Spec.Methods...), orAny(r.Spec.Host), router + r.Spec.Path})
+			rows = append(rows, []string{r.Metadata.Name, console.OrAny(r.Spec.Methods...), console.OrAny(r.Spec.Host), router + r.Spec.Path})
 		}
 	}
-	x.printf("")
-	x.table(rows)
+	d.Printf("")
+	d.Table(rows)
 	return nil
+}
+
+// PrintLive says which version of a function answers.
+func (d *Deployer) PrintLive(f *api.Function) {
+	d.Colourf(console.Green, "Function %q is live at version %d", f.Metadata.Name, f.Status.Live)
+	if to := f.Spec.RolledBackTo; to != 0 {
+		d.Colourf(console.Yellow, "It is rolled back: it keeps the code of version %d until the next apply, or an update with -code, -source or -package.", to)
+	}
 }

@@ -1,4 +1,4 @@
-package command
+package changeset
 
 import (
 	"context"
@@ -10,8 +10,8 @@ import (
 	"github.com/bivyfn/bivy/api"
 )
 
-func names(set changeset) (all []string) {
-	for _, change := range set.changes() {
+func names(set Set) (all []string) {
+	for _, change := range set.Changes() {
 		all = append(all, fmt.Sprintf("%s %s %s", change.Action, change.Object.Kind(), change.Object.Meta().Name))
 	}
 	return all
@@ -36,7 +36,7 @@ func TestAPackageIsWrittenWithItsFunctionEvenWhenBatchesAreHalved(t *testing.T) 
 		return nil
 	}
 	written := 0
-	require.NoError(t, writeBatches(t.Context(), apply, newChangeset(append(packages, functions...), nil, nil).batches(), func(step) { written++ }))
+	require.NoError(t, New(append(packages, functions...), nil, nil).Write(t.Context(), apply, func(Step) { written++ }))
 	require.Equal(t, 6*api.MaxBatch, written)
 }
 
@@ -45,7 +45,7 @@ func TestARouteTakesAPrunedOnesPlaceInOneWrite(t *testing.T) {
 		return &api.Route{Metadata: api.Metadata{Name: name}, Spec: api.RouteSpec{Path: path}}
 	}
 	same := route("same", "/same")
-	set := newChangeset([]api.Object{route("new", "/a/:x"), route("same", "/same")}, []api.Object{route("old", "/a/:y")}, map[api.Key]api.Object{api.KeyOf(same): same})
+	set := New([]api.Object{route("new", "/a/:x"), route("same", "/same")}, []api.Object{route("old", "/a/:y")}, map[api.Key]api.Object{api.KeyOf(same): same})
 	require.Len(t, set, 1)
 	require.Equal(t, []string{"delete route old", "create route new"}, names(set))
 }

@@ -1,4 +1,4 @@
-package command
+package deploy
 
 import (
 	"context"
@@ -6,13 +6,14 @@ import (
 	"strings"
 
 	"github.com/bivyfn/bivy/api"
+	"github.com/bivyfn/bivy/internal/command/console"
 	"github.com/bivyfn/bivy/jobspecs"
 )
 
 // checkPruning refuses where the specs may be only a part of what their folders applied.
-func checkPruning(project *jobspecs.Project, options planOptions) error {
+func checkPruning(project *jobspecs.Project, options Options) error {
 	switch {
-	case !options.prune || options.dev:
+	case !options.Prune || options.Dev:
 	case len(project.Omitted) > 0:
 		return api.Errorf(api.ErrorInvalidArgument, "-prune would delete the objects of the specs that were left out: %s. "+
 			"Give the whole folder, or drop -prune", strings.Join(project.Omitted, ", "))
@@ -24,28 +25,28 @@ func checkPruning(project *jobspecs.Project, options planOptions) error {
 }
 
 // chooseDeletions lists what was applied from the given folders and is not in the specs. It names what it leaves.
-func (x *execution) chooseDeletions(ctx context.Context, project *jobspecs.Project, options planOptions) (unwanted []api.Object, err error) {
-	if !options.prune {
+func (d *Deployer) chooseDeletions(ctx context.Context, project *jobspecs.Project, options Options) (unwanted []api.Object, err error) {
+	if !options.Prune {
 		return nil, nil
 	}
-	leftovers, err := listLeftovers(ctx, x.client, project)
+	leftovers, err := listLeftovers(ctx, d.client, project)
 	if err != nil {
 		return nil, err
 	}
 	for _, o := range leftovers {
-		reason := reasonToKeep(o.Meta(), project, options.dev)
+		reason := reasonToKeep(o.Meta(), project, options.Dev)
 		p, isPackage := o.(*api.Package)
 		switch {
 		case options.only != nil && !options.only[api.KeyOf(o)]:
 		case reason == "":
 			unwanted = append(unwanted, o)
-		case !options.dev && (!isPackage || !p.Spec.Private):
-			x.notef("Keeping %s: %s. To delete it: bivy %s delete %s", api.KeyOf(o), reason, o.Kind(), o.Meta().Name)
+		case !options.Dev && (!isPackage || !p.Spec.Private):
+			d.Notef("Keeping %s: %s. To delete it: bivy %s delete %s", api.KeyOf(o), reason, o.Kind(), o.Meta().Name)
 		}
 	}
 	if len(project.Objects) == 0 && len(unwanted) > 0 {
 		return nil, api.Errorf(api.ErrorInvalidArgument, "the specs define nothing, so -prune would delete all of project %q (%s). "+
-			"If you mean that, run `bivy destroy` on the specs that defined it", project.Name, count(len(unwanted), "object"))
+			"If you mean that, run `bivy destroy` on the specs that defined it", project.Name, console.Count(len(unwanted), "object"))
 	}
 	return unwanted, nil
 }
@@ -61,7 +62,7 @@ func reasonToKeep(m *api.Metadata, project *jobspecs.Project, dev bool) string {
 	case m.Folder == "":
 		return "there is no record of the folder that it was applied from"
 	}
-	return "it was applied from another folder, " + shellWord(m.Folder)
+	return "it was applied from another folder, " + console.ShellWord(m.Folder)
 }
 
 // listLeftovers finds what the specs do not define, in their project or applied from their path with no name.

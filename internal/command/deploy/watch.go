@@ -1,4 +1,4 @@
-package command
+package deploy
 
 import (
 	"bytes"
@@ -15,6 +15,7 @@ import (
 
 	"github.com/bivyfn/bivy/api"
 	"github.com/bivyfn/bivy/internal/blocking"
+	"github.com/bivyfn/bivy/internal/command/console"
 	"github.com/bivyfn/bivy/internal/filewatch"
 	"github.com/bivyfn/bivy/jobspecs"
 )
@@ -25,7 +26,7 @@ const pruneDelay = time.Second
 
 // reloader applies specs each time that they or their code are saved.
 type reloader struct {
-	*execution
+	*Deployer
 	specs jobspecs.Options
 	files *filewatch.Watcher
 	// inputs is what the specs were last found to use.
@@ -42,7 +43,11 @@ type reloader struct {
 	polling bool
 }
 
-// run goes on until ctx ends. It calls ready once, when an apply has first ended, well or not.
+// Watch applies specs after each save, until ctx ends. It calls ready once, when an apply has first ended, well or not.
+func (d *Deployer) Watch(ctx context.Context, specs jobspecs.Options, files *filewatch.Watcher, ready func() error) error {
+	return (&reloader{Deployer: d, specs: specs, files: files}).run(ctx, ready)
+}
+
 func (r *reloader) run(ctx context.Context, ready func() error) (failure error) {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
@@ -53,7 +58,7 @@ func (r *reloader) run(ctx context.Context, ready func() error) (failure error) 
 	})
 	for cause := "Applying the specs"; ctx.Err() == nil; {
 		r.heading = time.Now().Format("15:04:05.000 ") + cause
-		r.colourf(bold, "\n%s", r.heading)
+		r.Colourf(console.Bold, "\n%s", r.heading)
 		await, err := r.store(ctx)
 
 		// A save ends the wait for builds and loads, which may be stuck on what it mends.
@@ -86,12 +91,12 @@ func (r *reloader) store(ctx context.Context) (await func(context.Context) error
 	if len(project.Objects) == 0 {
 		return nil, errors.New("the specs define nothing, so all stays as it is")
 	}
-	options := planOptions{dev: true}
+	options := Options{Dev: true}
 	if empty := r.emptySpec(); empty != "" {
-		r.notef("Nothing is deleted while %s is empty.", empty)
+		r.Notef("Nothing is deleted while %s is empty.", empty)
 		return r.storeProject(ctx, project, options, false)
 	}
-	options.prune = true
+	options.Prune = true
 	if len(project.Omitted) > 0 {
 		options.only = keysOf(r.applied)
 	}
@@ -106,7 +111,7 @@ func (r *reloader) load() (*jobspecs.Project, error) {
 	for {
 		slow := r.files.Mark(filewatch.Inputs{Paths: r.inputs, Listings: r.specs.Paths, Suffix: ".bivy.hcl"})
 		if slow != nil && !r.polling {
-			r.notef("Looking for changes once a second, since events are not to be had: %v", slow)
+			r.Notef("Looking for changes once a second, since events are not to be had: %v", slow)
 		}
 		r.polling = slow != nil
 		project, err := jobspecs.Load(r.specs)
@@ -143,18 +148,18 @@ func (r *reloader) report(err error) {
 	switch {
 	case err == nil:
 		r.lastFailure, r.worked = "", true
-		r.colourf(green, "Applied. Watching for changes.")
+		r.Colourf(console.Green, "Applied. Watching for changes.")
 		return
 	case err.Error() == r.lastFailure:
-		r.notef("The error is the same as before.")
+		r.Notef("The error is the same as before.")
 	default:
 		r.lastFailure = err.Error()
-		r.failure(err)
+		r.Failure(err)
 	}
 	if r.worked {
-		r.colourf(yellow, "The last good code still runs. Watching for changes.")
+		r.Colourf(console.Yellow, "The last good code still runs. Watching for changes.")
 	} else {
-		r.colourf(yellow, "Watching for changes.")
+		r.Colourf(console.Yellow, "Watching for changes.")
 	}
 }
 

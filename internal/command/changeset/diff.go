@@ -1,4 +1,4 @@
-package command
+package changeset
 
 import (
 	"bytes"
@@ -11,29 +11,29 @@ import (
 	"github.com/bivyfn/bivy/api"
 )
 
-// fieldChange is one setting before and after. An empty side is unset.
-type fieldChange struct {
+// FieldChange is one setting before and after. An empty side is unset.
+type FieldChange struct {
 	Field string `json:"field"`
 	Old   string `json:"old,omitempty"`
 	New   string `json:"new,omitempty"`
 }
 
-// diff lists the settings in which two objects differ. Either may be nil.
-func diff(before, after api.Object) []fieldChange {
-	old, updated := settingsOf(before), settingsOf(after)
+// Diff lists the settings in which two objects differ. Either may be nil.
+func Diff(before, after api.Object) []FieldChange {
+	old, updated := Settings(before), Settings(after)
 	all := maps.Clone(old)
 	maps.Copy(all, updated)
-	var changes []fieldChange
+	var changes []FieldChange
 	for _, field := range slices.Sorted(maps.Keys(all)) {
 		if old[field] != updated[field] {
-			changes = append(changes, fieldChange{field, old[field], updated[field]})
+			changes = append(changes, FieldChange{field, old[field], updated[field]})
 		}
 	}
 	return changes
 }
 
-// settingsOf gives an object's project and spec by dotted path. Strings are quoted.
-func settingsOf(o api.Object) map[string]string {
+// Settings gives an object's project and spec by dotted path. Strings are quoted.
+func Settings(o api.Object) map[string]string {
 	fields := map[string]string{}
 	if o == nil {
 		return fields
@@ -92,4 +92,12 @@ func archiveSettings(archive, checksum map[string]any) map[string]any {
 		settings["url"] = archive["url"]
 	}
 	return settings
+}
+
+// Fields lists what the step changes. A deletion has none.
+func (s Step) Fields() []FieldChange {
+	if s.After == nil {
+		return nil
+	}
+	return Diff(s.Before, s.After)
 }

@@ -1,4 +1,4 @@
-package command
+package deploy
 
 import (
 	"bufio"
@@ -7,10 +7,8 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"time"
 
 	"github.com/dustin/go-humanize"
-	"github.com/schollz/progressbar/v3"
 
 	"github.com/bivyfn/bivy/api"
 	"github.com/bivyfn/bivy/internal/archive"
@@ -20,9 +18,9 @@ import (
 // a full batch of packages within one Consul transaction.
 const maxInline = 8 << 10
 
-// packer turns local code into archives, and keeps the large ones in
-// temporary files until close. The zero value is ready to use.
-type packer struct {
+// Packer turns local code into archives, and keeps the large ones in
+// temporary files until Close. The zero value is ready to use.
+type Packer struct {
 	dir     string
 	packed  map[string]api.Archive
 	uploads []upload
@@ -36,7 +34,8 @@ type upload struct {
 	size         int64
 }
 
-func (p *packer) close() {
+// Close removes the temporary files.
+func (p *Packer) Close() {
 	if p.scratch != nil {
 		_ = p.scratch.Close()
 	}
@@ -45,7 +44,8 @@ func (p *packer) close() {
 	}
 }
 
-func (p *packer) pack(ctx context.Context, path string) (_ api.Archive, err error) {
+// Pack makes an archive of a file or folder. Commit uploads it if it is too large to travel inline.
+func (p *Packer) Pack(ctx context.Context, path string) (_ api.Archive, err error) {
 	if p.dir == "" {
 		if p.dir, err = os.MkdirTemp("", "bivy-pack-"); err != nil {
 			return api.Archive{}, err
@@ -62,7 +62,7 @@ func (p *packer) pack(ctx context.Context, path string) (_ api.Archive, err erro
 	return p.packed[path], nil
 }
 
-func (p *packer) packPath(ctx context.Context, path string) (_ api.Archive, err error) {
+func (p *Packer) packPath(ctx context.Context, path string) (_ api.Archive, err error) {
 	if p.scratch == nil {
 		if p.scratch, err = os.CreateTemp(p.dir, ""); err != nil {
 			return api.Archive{}, err
@@ -111,11 +111,11 @@ func (g *sizeGuard) Write(data []byte) (int, error) {
 }
 
 // upload sends the large archives that the server lacks.
-func (p *packer) upload(ctx context.Context, x *execution) error {
+func (p *Packer) upload(ctx context.Context, d *Deployer) error {
 	for _, u := range p.uploads {
-		there, err := x.client.HasArchive(ctx, u.sum)
+		there, err := d.client.HasArchive(ctx, u.sum)
 		if err == nil && !there {
-			err = u.send(ctx, x)
+			err = u.send(ctx, d)
 		}
 		if err != nil {
 			return fmt.Errorf("%w (while uploading %s)", err, u.source)
@@ -124,28 +124,14 @@ func (p *packer) upload(ctx context.Context, x *execution) error {
 	return nil
 }
 
-func (u upload) send(ctx context.Context, x *execution) error {
+func (u upload) send(ctx context.Context, d *Deployer) error {
 	file, err := os.Open(u.file)
 	if err != nil {
 		return err
 	}
 	defer file.Close()
-	x.printf("Uploading %s (%s)", u.source, humanize.IBytes(uint64(u.size)))
-	meter, done := x.progressBar(u.size)
+	d.Printf("Uploading %s (%s)", u.source, humanize.IBytes(uint64(u.size)))
+	meter, done := d.ProgressBar(u.size)
 	defer done()
-	return x.client.UploadArchive(ctx, u.sum, io.TeeReader(file, meter), u.size)
-}
-
-// progressBar shows on a terminal how much of size has been written to meter.
-func (c *console) progressBar(size int64) (meter io.Writer, done func()) {
-	if !isTerminal(c.stderr) {
-		return io.Discard, func() {}
-	}
-	bar := progressbar.NewOptions64(size,
-		progressbar.OptionSetWriter(c.stderr),
-		progressbar.OptionShowBytes(true),
-		progressbar.OptionUseIECUnits(true),
-		progressbar.OptionThrottle(100*time.Millisecond),
-		progressbar.OptionClearOnFinish())
-	return bar, func() { _ = bar.Finish() }
+	return d.client.UploadArchive(ctx, u.sum, io.TeeReader(file, meter), u.size)
 }

@@ -1,4 +1,4 @@
-package command
+package deploy
 
 import (
 	"cmp"
@@ -11,31 +11,33 @@ import (
 	"strings"
 
 	"github.com/bivyfn/bivy/api"
+	"github.com/bivyfn/bivy/internal/command/changeset"
+	"github.com/bivyfn/bivy/internal/command/console"
 	"github.com/bivyfn/bivy/internal/language"
 	"github.com/bivyfn/bivy/jobspecs"
 )
 
 // warnOfStoredFailures names code that is stored as the specs have it, and so is no change, but does not run.
-func (x *execution) warnOfStoredFailures(ctx context.Context, project *jobspecs.Project, set changeset) error {
-	current, err := readCurrent(ctx, x.client, project.Objects)
+func (d *Deployer) warnOfStoredFailures(ctx context.Context, project *jobspecs.Project, set changeset.Set) error {
+	current, err := readCurrent(ctx, d.client, project.Objects)
 	if err != nil {
 		return err
 	}
 	changing := map[api.Key]bool{}
-	for _, s := range set.steps() {
-		changing[s.key()] = true
-		delete(current, s.key())
+	for _, s := range set.Steps() {
+		changing[s.Key()] = true
+		delete(current, s.Key())
 	}
 	for _, o := range project.Objects {
 		switch o := current[api.KeyOf(o)].(type) {
 		case *api.Package:
 			if o.Status.Build == api.BuildFailed {
-				x.colourf(yellow, "The last build of %s failed. See `bivy package logs %s`.", api.KeyOf(o), o.Metadata.Name)
+				d.Colourf(console.Yellow, "The last build of %s failed. See `bivy package logs %s`.", api.KeyOf(o), o.Metadata.Name)
 			}
 		case *api.Function:
 			pkg := api.Key{Kind: api.KindPackage, Namespace: o.Metadata.Namespace, Name: o.Spec.Package}
 			if v := o.Status.Newest(); v != nil && v.State == api.VersionFailed && !changing[pkg] {
-				x.colourf(yellow, "Version %d of %s is stored, but failed to load. See `bivy status %s`.", v.Number, api.KeyOf(o), o.Metadata.Name)
+				d.Colourf(console.Yellow, "Version %d of %s is stored, but failed to load. See `bivy status %s`.", v.Number, api.KeyOf(o), o.Metadata.Name)
 			}
 		}
 	}

@@ -1,0 +1,124 @@
+package deploy
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/bivyfn/bivy/api"
+	"github.com/bivyfn/bivy/internal/blocking"
+	"github.com/bivyfn/bivy/internal/command/changeset"
+	"github.com/bivyfn/bivy/internal/command/console"
+)
+
+const buildPollInterval = 200 * time.Millisecond
+
+// logCursor prints each line of a build's log once, from snapshots of its end.
+type logCursor struct {
+	print   func(format string, args ...any)
+	buildID string
+	attempt int
+	// printed counts bytes from the start of the log.
+	printed int64
+}
+
+func (c *logCursor) advance(status *api.PackageStatus, last bool) {
+	if status.BuildID != c.buildID || status.BuildAttempts != c.attempt {
+		if c.printed > 0 {
+			c.print("[the build has started again]")
+		}
+		c.buildID, c.attempt, c.printed = status.BuildID, status.BuildAttempts, 0
+	}
+	if missed := status.BuildLogStart - c.printed; missed > 0 {
+		c.print("[%d bytes of the log were not kept]", missed)
+		c.printed = status.BuildLogStart
+	}
+	for line := range strings.Lines(status.BuildLog[min(c.printed-status.BuildLogStart, int64(len(status.BuildLog))):]) {
+		if last || strings.HasSuffix(line, "\n") {
+			c.printed += int64(len(line))
+			// A progress bar redraws its line; only the last state is worth showing.
+			line = strings.TrimRight(line, "\r\n")
+			c.print("%s", line[strings.LastIndex(line, "\r")+1:])
+		}
+	}
+}
+
+// PrintBuildLog prints what is kept of a build's log.
+func (d *Deployer) PrintBuildLog(status *api.PackageStatus) {
+	(&logCursor{print: d.Printf}).advance(status, true)
+}
+
+// FollowBuild prints a package's log until its build has ended.
+func (d *Deployer) FollowBuild(ctx context.Context, name string) error {
+	return d.followBuild(ctx, name, &logCursor{print: d.Printf})
+}
+
+func (d *Deployer) followBuild(ctx context.Context, name string, cursor *logCursor) error {
+	for nextNote := time.Now().Add(progressInterval); ; {
+		p, err := d.client.Packages().Get(ctx, name)
+		if err != nil {
+			return err
+		}
+		failed := p.Status.Build == api.BuildFailed
+		cursor.advance(&p.Status, failed || p.Status.Ready())
+		switch {
+		case failed:
+			return api.Errorf(api.ErrorBuildFailed, "%s: %s", api.KeyOf(p), p.Status.BuildError)
+		case p.Status.Ready():
+			return nil
+		case p.Status.Build == api.BuildPending && time.Now().After(nextNote):
+			d.Notef("The build of %s waits for its turn, or for a server with the builder role", api.KeyOf(p))
+			nextNote = time.Now().Add(6 * progressInterval)
+		}
+		if !blocking.Sleep(ctx, buildPollInterval) {
+			return ctx.Err()
+		}
+	}
+}
+
+// awaitBuilds follows the builds among objects, and reports all that fail. It
+// shows the log of those that are new, unfinished or failed.
+func (d *Deployer) awaitBuilds(ctx context.Context, objects []api.Object, set changeset.Set) error {
+	changed := map[string]bool{}
+	for _, o := range objects {
+		if p, ok := o.(*api.Package); ok && p.Spec.Deployment == nil {
+			changed[p.Metadata.Name] = false
+		}
+	}
+	for _, s := range set.Steps() {
+		if p, ok := s.After.(*api.Package); ok && p.Spec.Deployment == nil {
+			changed[p.Metadata.Name] = true
+		}
+	}
+	names := slices.Sorted(maps.Keys(changed))
+	failures := make([]error, len(names))
+	var group errgroup.Group
+	group.SetLimit(maxAwaits)
+	for i, name := range names {
+		group.Go(func() error {
+			switch p, err := d.client.Packages().Get(ctx, name); {
+			case err != nil || p.Status.Ready() && !changed[name]:
+				return err
+			case p.Status.Build == api.BuildFailed && !changed[name]:
+				d.Printf("The last build of package %q failed:", name)
+			default:
+				d.Printf("Building package %q", name)
+			}
+			failures[i] = d.followBuild(ctx, name, &logCursor{print: func(format string, args ...any) {
+				d.Printf("  %s | "+format, append([]any{name}, args...)...)
+			}})
+			if failures[i] == nil {
+				d.Colourf(console.Green, "Built package %q", name)
+			} else if !changed[name] && api.HasCode(failures[i], api.ErrorBuildFailed) {
+				d.Notef("To try the same source again: bivy package rebuild %s", name)
+			}
+			return nil
+		})
+	}
+	return errors.Join(append([]error{group.Wait()}, failures...)...)
+}
