@@ -3,10 +3,11 @@ package archive
 import (
 	"errors"
 	"io/fs"
-	"path"
 	"path/filepath"
-	"slices"
+	"regexp"
 	"strings"
+
+	"github.com/git-pkgs/gitignore"
 
 	"github.com/bivyfn/bivy/internal/language"
 	"github.com/bivyfn/bivy/internal/textfile"
@@ -21,79 +22,33 @@ var ignoredByDefault = append(language.Collect(func(l language.Language) []strin
 	".DS_Store", "._*", "Thumbs.db", ".*.swp",
 )
 
-// rule is one line in gitignore's syntax.
-type rule struct {
-	parts       []string
-	keeps       bool
-	foldersOnly bool
-	// anyCase rules have their parts in lower case.
-	anyCase bool
-}
-
-type rules []rule
-
 // Ignores returns a test for what Pack leaves out of a folder, by its path in that folder.
 func Ignores(dir string) (func(name string, isFolder bool) bool, error) {
-	all, err := readRules(dir)
-	return all.ignores, err
-}
-
-func readRules(dir string) (rules, error) {
-	text, err := textfile.Read(filepath.Join(dir, IgnoreFile))
+	file := filepath.Join(dir, IgnoreFile)
+	text, err := textfile.Read(file)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
+	// Given no folder, it reads none of git's own files.
+	matcher := gitignore.New("")
+	matcher.AddPatterns([]byte(inAnyCase(strings.Join(ignoredByDefault, "\n"))), "")
 	// A common pattern for macOS's folder icons has a carriage return in brackets, which is no line end.
-	lines := strings.Split(strings.ReplaceAll(string(text), "[\n]", "[\r]"), "\n")
-	var all rules
-	for i, line := range slices.Concat(ignoredByDefault, lines) {
-		pattern := strings.TrimRight(line, " ")
-		if strings.HasSuffix(pattern, `\`) && strings.HasPrefix(line[len(pattern):], " ") {
-			pattern += " "
-		}
-		if pattern == "" || pattern[0] == '#' {
+	for line := range strings.SplitSeq(strings.ReplaceAll(string(text), "[\n]", "[\r]"), "\n") {
+		if strings.Trim(line, "!/ ") == "" || line[0] == '#' {
 			continue
 		}
-		r := rule{anyCase: i < len(ignoredByDefault)}
-		if r.anyCase {
-			pattern = strings.ToLower(pattern)
+		matcher.AddPatterns([]byte(line), "")
+		// Git lets a folder that is written as on Windows match nothing, and so it would be uploaded.
+		if len(matcher.Errors()) > 0 || strings.HasSuffix(strings.ReplaceAll(line, `\\`, ""), `\`) {
+			return nil, invalid("%s: %.200q is not a valid pattern", file, line)
 		}
-		pattern, r.keeps = strings.CutPrefix(strings.ReplaceAll(pattern, "[!", "[^"), "!")
-		pattern, r.foldersOnly = strings.CutSuffix(pattern, "/")
-		if _, err := path.Match(pattern, ""); err != nil {
-			return nil, invalid("%s: %.200q is not a valid pattern", filepath.Join(dir, IgnoreFile), line)
-		}
-		if !strings.Contains(pattern, "/") {
-			pattern = "**/" + pattern
-		}
-		r.parts = strings.Split(strings.TrimPrefix(pattern, "/"), "/")
-		all = append(all, r)
 	}
-	return all, nil
+	return matcher.MatchPath, nil
 }
 
-// ignores lets the last rule that matches decide.
-func (all rules) ignores(name string, isFolder bool) bool {
-	exact, lower := strings.Split(name, "/"), strings.Split(strings.ToLower(name), "/")
-	for _, r := range slices.Backward(all) {
-		parts := exact
-		if r.anyCase {
-			parts = lower
-		}
-		if (isFolder || !r.foldersOnly) && matches(r.parts, parts) {
-			return !r.keeps
-		}
-	}
-	return false
-}
+var letter = regexp.MustCompile(`[a-zA-Z]`)
 
-func matches(pattern, parts []string) bool {
-	if len(pattern) == 0 || len(parts) == 0 {
-		return len(pattern) == len(parts)
-	}
-	if pattern[0] == "**" {
-		return len(pattern) == 1 || matches(pattern[1:], parts) || matches(pattern, parts[1:])
-	}
-	ok, _ := path.Match(pattern[0], parts[0]) // readRules checked the syntax
-	return ok && matches(pattern[1:], parts[1:])
+// inAnyCase makes patterns that have no brackets match in either case, as the file systems of macOS and Windows do.
+func inAnyCase(patterns string) string {
+	return letter.ReplaceAllStringFunc(patterns, func(l string) string { return "[" + strings.ToLower(l) + strings.ToUpper(l) + "]" })
 }

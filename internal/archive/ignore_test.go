@@ -22,3 +22,22 @@ func TestAnIgnoreFileHoldsHoweverItWasSaved(t *testing.T) {
 		}
 	}
 }
+
+func TestBringingBackAFolderLeavesItsSecretsOut(t *testing.T) {
+	dir := t.TempDir()
+	require.NoError(t, os.WriteFile(filepath.Join(dir, IgnoreFile), []byte("/*\n!/src\nsrc/gen/**\n!src/gen/keep\n**/a/b\n"), 0o600))
+	ignores, err := Ignores(dir)
+	require.NoError(t, err)
+	for name, want := range map[string]bool{
+		"notes": true, "src/main.py": false, "src/.env": true, "src/gen/out": true, "src/gen/keep": false, "src/a/a/b": true,
+	} {
+		require.Equal(t, want, ignores(name, false), name)
+	}
+}
+
+func TestAFolderWrittenAsOnWindowsIsRefused(t *testing.T) {
+	dir := t.TempDir()
+	require.NoError(t, os.WriteFile(filepath.Join(dir, IgnoreFile), []byte(`keys\`), 0o600))
+	_, err := Ignores(dir)
+	require.ErrorContains(t, err, "is not a valid pattern")
+}

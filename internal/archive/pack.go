@@ -23,21 +23,19 @@ const (
 
 // Pack writes a file or a folder's contents as a zip that depends only on
 // names, contents, run bits and links. A zip or tar.gz is copied as it is.
-func Pack(w io.Writer, path string) error { return pack(w, path, readRules) }
+func Pack(w io.Writer, path string) error { return pack(w, path, true) }
 
 // PackAll is Pack without ignore rules, for what a build has made.
-func PackAll(w io.Writer, path string) error {
-	return pack(w, path, func(string) (rules, error) { return nil, nil })
-}
+func PackAll(w io.Writer, path string) error { return pack(w, path, false) }
 
-func pack(w io.Writer, path string, rulesOf func(dir string) (rules, error)) error {
+func pack(w io.Writer, path string, ignoring bool) error {
 	info, err := os.Stat(path)
 	if err != nil {
 		return err
 	}
 	w = &cappedWriter{w, api.MaxArchiveSize}
 	if info.IsDir() {
-		return packFolder(w, path, rulesOf)
+		return packFolder(w, path, ignoring)
 	}
 	if !info.Mode().IsRegular() {
 		return invalid("%s is neither a file nor a folder", path)
@@ -60,7 +58,7 @@ func pack(w io.Writer, path string, rulesOf func(dir string) (rules, error)) err
 }
 
 // packFolder lists everything first, so that a refusal comes before any output.
-func packFolder(w io.Writer, path string, rulesOf func(dir string) (rules, error)) error {
+func packFolder(w io.Writer, path string, ignoring bool) error {
 	dir, err := filepath.Abs(path)
 	if err == nil {
 		dir, err = filepath.EvalSymlinks(dir)
@@ -68,9 +66,11 @@ func packFolder(w io.Writer, path string, rulesOf func(dir string) (rules, error
 	if err != nil {
 		return err
 	}
-	ignore, err := rulesOf(dir)
-	if err != nil {
-		return err
+	ignores := func(string, bool) bool { return false }
+	if ignoring {
+		if ignores, err = Ignores(dir); err != nil {
+			return err
+		}
 	}
 	var entries []entry
 	shape := newTree()
@@ -82,7 +82,7 @@ func packFolder(w io.Writer, path string, rulesOf func(dir string) (rules, error
 		if err != nil {
 			return err
 		}
-		if ignore.ignores(name, d.IsDir()) {
+		if ignores(name, d.IsDir()) {
 			if d.IsDir() {
 				return fs.SkipDir
 			}
