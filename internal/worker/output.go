@@ -7,6 +7,8 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"golang.org/x/time/rate"
+
 	"github.com/bivyfn/bivy/api"
 	"github.com/bivyfn/bivy/internal/observe/logbook"
 	"github.com/bivyfn/bivy/internal/observe/redact"
@@ -21,9 +23,9 @@ const (
 	// An instance may log outputBurst at once and outputRate a second, in the units of logbook.Cost.
 	outputBurst = 1 << 20
 	outputRate  = 256 << 10
-	// dropSpell is how long lines are dropped once the allowance is spent, so that one remark covers many.
+	// dropSpell is how long lines are dropped once the limit is reached, so that one remark covers many.
 	dropSpell = time.Second
-	// maxRemarkLines bounds a remark, which the allowance does not.
+	// maxRemarkLines bounds a remark, which the limit does not.
 	maxRemarkLines = 200
 )
 
@@ -43,8 +45,7 @@ type output struct {
 	// stamp is that of the latest line.
 	stamp time.Time
 
-	allowance  float64
-	refilledAt time.Time
+	limit *rate.Limiter
 	// dropped counts the lines of the present spell, which resume ends.
 	dropped int
 	resume  *time.Timer
@@ -64,7 +65,7 @@ func newOutput(book *logbook.Book, load workerapi.Load) *output {
 	}
 	o := &output{
 		book: book, instance: load.ID, version: load.Version, secrets: redact.New(values...),
-		tail: proc.NewTail(tailSize), allowance: outputBurst, refilledAt: time.Now(),
+		tail: proc.NewTail(tailSize), limit: rate.NewLimiter(outputRate, outputBurst),
 	}
 	o.stdout, o.stderr = stream{output: o, name: api.LogStdout}, stream{output: o, name: api.LogStderr}
 	o.stdout.secrets.Redactor, o.stderr.secrets.Redactor = o.secrets, o.secrets
@@ -76,14 +77,12 @@ func (s *stream) Write(p []byte) (int, error) {
 	o := s.output
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	now := time.Now()
-	o.allowance, o.refilledAt = min(outputBurst, o.allowance+now.Sub(o.refilledAt).Seconds()*outputRate), now
 	s.take(s.secrets.Next(string(p)))
 	return len(p), nil
 }
 
 func (s *stream) take(text string) {
-	o := s.output
+	o, now := s.output, time.Now()
 	_, _ = o.tail.Write([]byte(text))
 	for text != "" {
 		piece, rest, ended := strings.Cut(text, "\n")
@@ -93,19 +92,18 @@ func (s *stream) take(text string) {
 			for cut > maxLine-utf8.UTFMax && !utf8.RuneStart(s.line[cut]) {
 				cut--
 			}
-			o.admit(s.name, s.line[:cut])
+			o.admit(s.name, s.line[:cut], now)
 			s.line = s.line[cut:]
 		}
 		if ended {
-			o.admit(s.name, s.line)
+			o.admit(s.name, s.line, now)
 			s.line = s.line[:0]
 		}
 	}
 }
 
-func (o *output) admit(stream api.LogStream, line []byte) {
-	if cost := float64(logbook.Cost(len(line))); o.dropped == 0 && cost <= o.allowance {
-		o.allowance -= cost
+func (o *output) admit(stream api.LogStream, line []byte, now time.Time) {
+	if o.dropped == 0 && o.limit.AllowN(now, logbook.Cost(len(line))) {
 		o.record(stream, strings.TrimSuffix(string(line), "\r"))
 		return
 	}
@@ -154,7 +152,7 @@ func (o *output) finish(failure string) {
 	for _, s := range []*stream{&o.stdout, &o.stderr} {
 		s.take(s.secrets.End())
 		if len(s.line) > 0 {
-			o.admit(s.name, s.line)
+			o.admit(s.name, s.line, time.Now())
 		}
 		s.line = nil
 	}
