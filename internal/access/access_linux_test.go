@@ -76,7 +76,7 @@ func TestCallersMayDoWhatNomadAllows(t *testing.T) {
 		token := a.token(t, direct, indirect).SecretID
 		caller, policies := identify(token), direct+"\n"+indirect
 		_, _, err := a.Nodes().List(&nomad.QueryOptions{AuthToken: token})
-		require.Equal(t, !saysDenied(err), caller.RequireNodes() == nil, policies)
+		require.Equal(t, !saysDenied(err), caller.requireNodes() == nil, policies)
 		for _, name := range names {
 			q := &nomad.QueryOptions{AuthToken: token, Namespace: name}
 			_, _, reading := a.Jobs().Info("none", q)
@@ -89,7 +89,7 @@ func TestCallersMayDoWhatNomadAllows(t *testing.T) {
 				require.True(t, allowed || !caller.May(api.AllNamespaces, c), "%s in %s:\n%s", c, name, policies)
 			}
 			for _, v := range []api.Volume{{Type: "csi", Source: name}, {Type: "host", Source: name}, {Type: "host", Source: name, ReadOnly: true}} {
-				require.Equal(t, a.submit(t, token, name, &v), caller.May(name, SubmitJob) && caller.RequireVolume(name, v) == nil, "%+v:\n%s", v, policies)
+				require.Equal(t, a.submit(t, token, name, &v), caller.May(name, SubmitJob) && caller.requireVolume(name, v) == nil, "%+v:\n%s", v, policies)
 			}
 		}
 	}
@@ -102,9 +102,9 @@ func TestCallersMayDoWhatNomadAllows(t *testing.T) {
   }
 }`).SecretID)
 	require.True(t, caller.May("shop", ReadLogs))
-	require.NoError(t, caller.RequireVariable(t.Context(), "shop", "db/main"))
-	require.ErrorContains(t, caller.RequireVariable(t.Context(), "shop", "mail"), `lacks read on the variable "mail" in the namespace "shop"`)
-	require.Error(t, caller.RequireVariable(t.Context(), "default", "db/main"))
+	require.NoError(t, caller.requireVariable(t.Context(), "shop", "db/main"))
+	require.ErrorContains(t, caller.requireVariable(t.Context(), "shop", "mail"), `lacks read on the variable "mail" in the namespace "shop"`)
+	require.Error(t, caller.requireVariable(t.Context(), "default", "db/main"))
 	require.Error(t, caller.RequireManagement())
 	require.NotContains(t, fmt.Sprintf("%v %+v", caller, *caller), caller.token)
 	require.NoError(t, identify(a.secret).RequireManagement())

@@ -17,8 +17,8 @@ type Caller struct {
 	rules *rules
 }
 
-// Unchecked returns the caller of a cluster without ACLs, who may do everything.
-func Unchecked() *Caller { return &Caller{rules: &rules{management: true}} }
+// unchecked returns the caller of a cluster without ACLs, who may do everything.
+func unchecked() *Caller { return &Caller{rules: &rules{management: true}} }
 
 // String keeps the token out of anything that prints a caller by mistake.
 func (Caller) String() string { return "[caller]" }
@@ -63,25 +63,25 @@ func (c *Caller) RequireRights(ctx context.Context, namespace string, rights api
 		err = cmp.Or(err, c.Require(namespace, Capability(name)))
 	}
 	if rights.Nodes {
-		err = cmp.Or(err, c.RequireNodes())
+		err = cmp.Or(err, c.requireNodes())
 	}
 	for _, volume := range rights.Volumes {
-		err = cmp.Or(err, c.RequireVolume(namespace, volume))
+		err = cmp.Or(err, c.requireVolume(namespace, volume))
 	}
 	// Each of these may ask Nomad, so they stop at the first refusal.
 	for i := 0; i < len(rights.Secrets) && err == nil; i++ {
-		err = c.RequireVariable(ctx, namespace, rights.Secrets[i].Path())
+		err = c.requireVariable(ctx, namespace, rights.Secrets[i].Path())
 	}
 	return err
 }
 
-// RequireNodes refuses a caller who may not read nodes.
-func (c *Caller) RequireNodes() error {
+// requireNodes refuses a caller who may not read nodes.
+func (c *Caller) requireNodes() error {
 	return c.refuseUnless(c.rules.node.allow(levelRead, levelWrite), "node:read")
 }
 
-// RequireVolume refuses a caller whose own job could not mount the volume.
-func (c *Caller) RequireVolume(namespace string, v api.Volume) error {
+// requireVolume refuses a caller whose own job could not mount the volume.
+func (c *Caller) requireVolume(namespace string, v api.Volume) error {
 	if v.Type == "csi" {
 		if err := c.Require(namespace, mountCSI); err != nil {
 			return err
@@ -95,8 +95,8 @@ func (c *Caller) RequireVolume(namespace string, v api.Volume) error {
 	return c.refuseUnless(c.rules.hostVolumes.lookup(v.Source).allow(anyOf...), "%s on the host volume %.140q", either(anyOf), v.Source)
 }
 
-// RequireVariable refuses a caller who may not read a variable. The path must be that of a valid api.SecretRef.
-func (c *Caller) RequireVariable(ctx context.Context, namespace, path string) error {
+// requireVariable refuses a caller who may not read a variable. The path must be that of a valid api.SecretRef.
+func (c *Caller) requireVariable(ctx context.Context, namespace, path string) error {
 	if c.Unlimited() {
 		return nil
 	}

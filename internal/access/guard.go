@@ -96,7 +96,7 @@ func (g *Guard) Identify(ctx context.Context, token string) (*Caller, error) {
 		return nil, api.Errorf(api.ErrorUnavailable,
 			"Nomad's ACLs are off, so no caller can be checked; turn them on, or give the API a loopback address or api.allow_unauthenticated")
 	}
-	return Unchecked(), nil
+	return unchecked(), nil
 }
 
 // askCached asks Nomad once for all who present a token at about the same time. It keeps no failure.
