@@ -42,7 +42,7 @@ func trickle(conn net.Conn, piece string) {
 }
 
 func TestSlowBodies(t *testing.T) {
-	const post, chunked = "POST /f/1 HTTP/1.1\r\nHost: h\r\n", "Transfer-Encoding: chunked\r\n\r\n"
+	const post = "POST /f/1 HTTP/1.1\r\nHost: h\r\n"
 	run := func(name string, test func(*testing.T, *rig)) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -58,7 +58,7 @@ func TestSlowBodies(t *testing.T) {
 		require.Equal(t, "body_timeout", readReply(t, in).Header.Get(api.ErrorHeader))
 	})
 	run("a chunked trickle lasts until a call waits", func(t *testing.T, r *rig) {
-		conn, in := r.raw(post + chunked)
+		conn, in := r.raw(post + chunked + "\r\n")
 		go trickle(conn, "1\r\nx\r\n")
 		require.NoError(t, conn.SetReadDeadline(time.Now().Add(firstPause+2*time.Second)))
 		_, err := in.Peek(1)
@@ -69,7 +69,7 @@ func TestSlowBodies(t *testing.T) {
 	})
 	run("a steady body in one large chunk arrives", func(t *testing.T, r *rig) {
 		const pieces, size = 35, 400
-		conn, in := r.raw(post + chunked + fmt.Sprintf("%x\r\n", pieces*size))
+		conn, in := r.raw(post + chunked + fmt.Sprintf("\r\n%x\r\n", pieces*size))
 		for range pieces {
 			time.Sleep(200 * time.Millisecond)
 			_, err := io.WriteString(conn, strings.Repeat("x", size))

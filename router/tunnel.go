@@ -29,17 +29,13 @@ func (c *call) upgradeProtocol() string {
 
 // tunnel joins the caller to the function after a 101. It holds the slot, free
 // of the function's timeout, until either side closes or the router stops.
-func (x *exchange) tunnel() *failure {
+func (x *exchange) tunnel(resp *http.Response) *failure {
 	if x.protocol == "" {
 		return errBadReply
 	}
 	header := http.Header{"Connection": {"Upgrade"}}
-	x.copyHeaders(header)
-	for _, f := range x.reply.fields {
-		if f.name == "Upgrade" {
-			header.Add(f.name, f.value)
-		}
-	}
+	x.copyHeaders(header, resp.Header)
+	header["Upgrade"] = resp.Header["Upgrade"]
 	caller, buffered, err := x.control().Hijack()
 	if err != nil {
 		return errBadReply

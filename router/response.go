@@ -1,0 +1,174 @@
+package router
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"io"
+	"net/http"
+	"net/http/httputil"
+	"net/textproto"
+	"os"
+	"strings"
+
+	"golang.org/x/net/http/httpguts"
+)
+
+const (
+	maxHeadSize = 64 << 10
+	// maxInterim bounds the 1xx replies that are skipped before the real one.
+	maxInterim = 16
+)
+
+var errMalformed = errors.New("malformed reply")
+
+// readResponse returns the function's final reply, or its 101. in must be of maxHeadSize.
+// The caller need not close the body.
+func readResponse(in *bufio.Reader, req *http.Request) (*http.Response, error) {
+	for range maxInterim {
+		head, err := peekHead(in)
+		if err != nil {
+			return nil, err
+		}
+		resp, err := http.ReadResponse(in, req)
+		if err != nil || !wellFormed(resp) {
+			return nil, errMalformed
+		}
+		if resp.StatusCode >= http.StatusOK || resp.StatusCode == http.StatusSwitchingProtocols {
+			return resp, undoEdits(resp, head, in)
+		}
+	}
+	return nil, errMalformed
+}
+
+// peekHead waits until a whole head is buffered. ReadResponse has no limit on its
+// size, and its errors do not tell a connection that broke from a reply that is not HTTP.
+func peekHead(in *bufio.Reader) ([]byte, error) {
+	for line := 0; ; {
+		buffered, _ := in.Peek(in.Buffered())
+		switch length := bytes.IndexByte(buffered[line:], '\n'); {
+		case length == 0, length == 1 && buffered[line] == '\r':
+			return buffered[:line+length+1], nil
+		case length > 0:
+			line += length + 1
+		case len(buffered) == in.Size():
+			return nil, errMalformed
+		default:
+			if _, err := in.Peek(len(buffered) + 1); err != nil {
+				return nil, err
+			}
+		}
+	}
+}
+
+// wellFormed refuses what ReadResponse lets pass. It would overlook the length in "Content-Length : 1".
+func wellFormed(resp *http.Response) bool {
+	for name := range resp.Header {
+		if strings.Contains(name, " ") {
+			return false
+		}
+	}
+	return resp.StatusCode >= http.StatusContinue && resp.ProtoMajor == 1 && resp.ProtoMinor <= 1
+}
+
+// undoEdits takes back what ReadResponse does for a client, and a proxy must not do. It drops a Connection header
+// with "close", which may name further headers, adds Cache-Control beside Pragma, and leaves HTTP/1.0's chunks in the body.
+func undoEdits(resp *http.Response, head []byte, in *bufio.Reader) error {
+	if resp.Close = resp.Close || resp.ProtoMinor == 0; !resp.Close && resp.Header["Pragma"] == nil {
+		return nil
+	}
+	_, fields, _ := bytes.Cut(head, []byte("\n"))
+	sent, _ := textproto.NewReader(bufio.NewReaderSize(bytes.NewReader(fields), len(fields))).ReadMIMEHeader() // it has been read once
+	resp.Header["Connection"] = sent["Connection"]
+	if sent["Cache-Control"] == nil {
+		delete(resp.Header, "Cache-Control")
+	}
+	if coding := sent["Transfer-Encoding"]; coding != nil && resp.ProtoMinor == 0 && resp.Body != http.NoBody {
+		if !strings.EqualFold(strings.Join(coding, ","), "chunked") {
+			return errMalformed
+		}
+		delete(resp.Header, "Content-Length")
+		resp.ContentLength, resp.Body = -1, io.NopCloser(httputil.NewChunkedReader(in))
+	}
+	return nil
+}
+
+// relayed reports whether a function's header of this canonical name may reach the caller.
+func relayed(name string) bool {
+	return !hopByHop(name) && name != requestIDHeader && !strings.HasPrefix(name, "X-Bivy-")
+}
+
+func (c *call) copyHeaders(to, from http.Header) {
+	connection := from["Connection"]
+	to["Content-Type"] = nil // or net/http would guess one
+	for name, values := range from {
+		switch earlier := to[name]; {
+		case !relayed(name), c.overridden(name), httpguts.HeaderValuesContainsToken(connection, name):
+		case earlier == nil, name == "Content-Length":
+			to[name] = values
+		default:
+			to[name] = append(earlier, values...)
+		}
+	}
+	to[requestIDHeader] = []string{c.id}
+}
+
+func (x *exchange) relayBody(resp *http.Response) *failure {
+	// A careless runtime sends a body after HEAD, which the next caller would get.
+	reusable := !resp.Close && x.req.Method != http.MethodHead && x.req.Method != http.MethodConnect
+	length := resp.ContentLength
+	if resp.Body == http.NoBody {
+		length = 0
+	}
+	// Most replies arrive whole. Their slot is free before the caller is written to.
+	if buffered := int64(x.in.Buffered()); length >= 0 && length <= buffered {
+		x.release(reusable && length == buffered)
+		if length > 0 {
+			body, _ := x.in.Peek(int(length)) // it is buffered
+			if _, err := x.w.Write(body); err != nil {
+				return errClientGone
+			}
+		}
+		return nil
+	}
+
+	// A caller that stops reading must not hold the slot for ever.
+	control := x.control()
+	_ = control.SetWriteDeadline(x.deadline)
+	if length < 0 && x.in.Buffered() == 0 {
+		_ = control.Flush() // a failure shows in the next write
+	}
+	if failed := x.stream(resp.Body, control); failed != nil {
+		_ = control.Flush()
+		return failed
+	}
+	for name, values := range resp.Trailer {
+		if values != nil && relayed(name) && name != "Content-Length" {
+			_ = control.Flush() // only a chunked reply can carry trailers
+			x.w.Header()[http.TrailerPrefix+name] = values
+		}
+	}
+	x.release(reusable && x.in.Buffered() == 0)
+	return nil
+}
+
+// stream copies body to the caller, flushing each piece but the last.
+func (x *exchange) stream(body io.Reader, control *http.ResponseController) *failure {
+	buffer := buffers.Get().(*[bufferSize]byte)
+	defer buffers.Put(buffer)
+	for {
+		n, err := body.Read(buffer[:])
+		if _, err := x.w.Write(buffer[:n]); errors.Is(err, os.ErrDeadlineExceeded) {
+			return errTimeout
+		} else if err != nil {
+			return errClientGone
+		}
+		if err == io.EOF {
+			return nil
+		}
+		if err != nil {
+			return x.explain(err)
+		}
+		_ = control.Flush()
+	}
+}
