@@ -10,7 +10,7 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/bivyfn/bivy/api"
-	"github.com/bivyfn/bivy/internal/asyncreply"
+	"github.com/bivyfn/bivy/internal/jsonhttp"
 )
 
 // Invocations stores the calls that async routes take.
@@ -42,7 +42,7 @@ func (c *call) store() {
 	c.length = 0 // nothing is left to read
 	c.beginAnswer(http.StatusAccepted)
 	c.w.Header().Set(requestIDHeader, c.id)
-	asyncreply.Accepted(c.w, id)
+	jsonhttp.WriteAccepted(c.w, id)
 }
 
 // detached is the request with all that its route would add or remove, as the route may be gone at delivery.

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/bivyfn/bivy/internal/signing"
-	"github.com/bivyfn/bivy/internal/silence"
+	"github.com/bivyfn/bivy/internal/stall"
 	"github.com/bivyfn/bivy/internal/workerapi"
 )
 
@@ -25,8 +25,8 @@ const (
 
 const (
 	dialTimeout = 5 * time.Second
-	// silenceLimit ends a call that was written to a node that had just vanished.
-	silenceLimit = 10 * time.Second
+	// userTimeout ends a call that was written to a node that had just vanished.
+	userTimeout  = 10 * time.Second
 	maxWaitDials = 4 // for each instance
 	// busyPause is how long an instance that said Busy is passed over.
 	busyPause = 50 * time.Millisecond
@@ -92,7 +92,7 @@ func (q *queue) dial(i *instance, kind dialKind) {
 		var err error
 		s.conn, err = workerapi.DialSlot(ctx, i.Address, secure, workerapi.Preamble{Token: token, Instance: i.ID, Wait: kind == waitDial})
 		if err == nil {
-			silence.Limit(s.conn, silenceLimit)
+			stall.SetUserTimeout(s.conn, userTimeout)
 		}
 		q.dialed(s, kind, err)
 	}()

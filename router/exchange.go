@@ -9,7 +9,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/bivyfn/bivy/internal/silence"
+	"github.com/bivyfn/bivy/internal/stall"
 )
 
 const bufferSize = 32 << 10
@@ -78,7 +78,7 @@ func (x *exchange) run() *failure {
 	x.protocol = x.upgradeProtocol()
 	x.request = append(x.appendHead(x.request[:0], x.queue.identity, x.slot.instance.Custom), x.body...)
 	if x.bodyUnread() || x.protocol != "" {
-		silence.Limit(conn, 0) // the function may read at its own pace
+		stall.SetUserTimeout(conn, 0) // the function may read at its own pace
 	}
 	// After a partial write the function may have answered already, so the read decides.
 	if n, err := conn.Write(x.request); err != nil && n == 0 {

@@ -17,8 +17,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/bivyfn/bivy/api"
-	"github.com/bivyfn/bivy/internal/asyncreply"
 	"github.com/bivyfn/bivy/internal/discovery"
+	"github.com/bivyfn/bivy/internal/jsonhttp"
 	"github.com/bivyfn/bivy/internal/observe/accesslog"
 	"github.com/bivyfn/bivy/internal/signing"
 	"github.com/bivyfn/bivy/internal/store"
@@ -193,7 +193,7 @@ func (r *Router) serveRoute(w http.ResponseWriter, req *http.Request) {
 			c.fail(failed)
 			return
 		}
-		if found.route.spec.Async && asyncreply.Preferred(req.Header) {
+		if found.route.spec.Async && jsonhttp.PrefersAsync(req.Header) {
 			c.store()
 			return
 		}

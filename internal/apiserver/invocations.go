@@ -8,7 +8,7 @@ import (
 	"strconv"
 
 	"github.com/bivyfn/bivy/api"
-	"github.com/bivyfn/bivy/internal/asyncreply"
+	"github.com/bivyfn/bivy/internal/jsonhttp"
 )
 
 // Invocations keeps async calls and dead letters.
@@ -36,14 +36,14 @@ func (s *server) invocationEndpoints() []endpoint {
 
 // dispatch makes a call now, or stores it if the caller prefers that.
 func (s *server) dispatch(r *request, ref api.FunctionReference, call *http.Request) error {
-	if !asyncreply.Preferred(call.Header) {
+	if !jsonhttp.PrefersAsync(call.Header) {
 		s.Caller.Call(r.w, call, r.namespace, ref)
 		return nil
 	}
 	id, err := s.Invocations.Accept(call, r.namespace, ref.Name, ref.Version)
 	if err == nil {
 		r.w.Header().Set("Location", "/v1/invocations/"+id+"?namespace="+url.QueryEscape(r.namespace))
-		asyncreply.Accepted(r.w, id)
+		jsonhttp.WriteAccepted(r.w, id)
 	}
 	return err
 }

@@ -10,13 +10,13 @@ import (
 	"time"
 
 	"github.com/bivyfn/bivy/internal/signing"
-	"github.com/bivyfn/bivy/internal/silence"
+	"github.com/bivyfn/bivy/internal/stall"
 )
 
 const handshakeTimeout = 10 * time.Second
 
 var (
-	dialer = silence.Dialer(3*time.Second, 6*time.Second)
+	dialer = stall.Dialer(3*time.Second, 6*time.Second)
 	// A process belongs to one cluster.
 	serversTLS atomic.Pointer[tls.Config]
 )

@@ -1,5 +1,5 @@
-// Package stall gives a server's writes a deadline, so that a peer that stops
-// reading holds neither a goroutine nor a shutdown for ever.
+// Package stall puts time limits on connections, so that a peer that stops reading,
+// or vanishes, holds neither a goroutine nor a shutdown for ever.
 package stall
 
 import (

@@ -1,4 +1,4 @@
-package silence
+package stall
 
 import (
 	"syscall"
@@ -7,8 +7,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// limit is best effort: without it, the caller's own deadline still holds.
-func limit(raw syscall.RawConn, d time.Duration) {
+// setUserTimeout is best effort: without it, the caller's own deadline still holds.
+func setUserTimeout(raw syscall.RawConn, d time.Duration) {
 	_ = raw.Control(func(fd uintptr) {
 		_ = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_USER_TIMEOUT, int(d.Milliseconds()))
 	})
