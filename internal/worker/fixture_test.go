@@ -68,7 +68,7 @@ func startWorker(t *testing.T, language string, capacity api.Capacity, grace tim
 	f.Client = workerapi.Client{Address: listener.Addr().String(), AllocationID: "alloc", Term: 1, Signer: newSigner(t)}
 	s := settings{
 		Config:       workerapi.Config{PublicKey: f.Signer.PublicKey(), Language: language, Capacity: capacity},
-		allocationID: f.AllocationID, dir: f.dir, memoryLimit: 256 << 20, grace: grace, stdout: &f.output, stderr: &f.output,
+		allocationID: f.AllocationID, dir: f.dir, grace: grace, stdout: &f.output, stderr: &f.output,
 		environ: []string{"PATH=" + os.Getenv("PATH"), "TZ=UTC", "NOMAD_TOKEN=secret", "CONSUL_HTTP_TOKEN=secret", workerapi.ConfigVariable + "=secret"},
 	}
 	ctx, cancel := context.WithCancel(t.Context())

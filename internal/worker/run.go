@@ -10,7 +10,6 @@ import (
 	"net"
 	"os"
 	"path/filepath"
-	"strconv"
 	"strings"
 	"syscall"
 	"time"
@@ -37,7 +36,6 @@ type settings struct {
 	workerapi.Config
 	allocationID   string
 	dir            string
-	memoryLimit    int64
 	grace          time.Duration
 	environ        []string
 	stdout, stderr io.Writer
@@ -75,13 +73,11 @@ func settingsFromEnv() (settings, error) {
 			return settings{}, fmt.Errorf("%s is not set; a worker runs only inside a job that Bivy made", name)
 		}
 	}
-	megabytes, _ := strconv.ParseInt(os.Getenv("NOMAD_MEMORY_LIMIT"), 10, 64) // 0 stands for unknown
 	dir, err := filepath.Abs(os.Getenv("NOMAD_TASK_DIR"))
 	return settings{
 		Config:       config,
 		allocationID: os.Getenv("NOMAD_ALLOC_ID"),
 		dir:          dir,
-		memoryLimit:  megabytes << 20,
 		grace:        stopGrace,
 		environ:      os.Environ(),
 		stdout:       os.Stdout,

@@ -75,7 +75,7 @@ func (w *worker) state() workerapi.State {
 	state := workerapi.State{
 		Revision: w.revision, Exits: slices.Clone(w.exits), Spent: w.spent, Stopping: w.stopping, PlainCalls: w.PlainCalls,
 		Instances:  make([]workerapi.InstanceState, 0, len(w.instances)),
-		MemoryUsed: w.memory.overhead, MemoryLimit: w.memoryLimit,
+		MemoryUsed: w.memory.overhead,
 	}
 	for _, in := range w.instances {
 		state.Instances = append(state.Instances, in.state())

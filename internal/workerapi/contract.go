@@ -136,7 +136,6 @@ type State struct {
 	// PlainCalls is set if slots need no TLS although control does. The worker says
 	// so itself, since a node's binary may be older than the job that runs it.
 	PlainCalls bool `json:"plain_calls,omitempty"`
-	// MemoryUsed covers the worker and all its processes. Both are in bytes.
-	MemoryUsed  int64 `json:"memory_used"`
-	MemoryLimit int64 `json:"memory_limit"`
+	// MemoryUsed covers the worker and all its processes, in bytes.
+	MemoryUsed int64 `json:"memory_used"`
 }
