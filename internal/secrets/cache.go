@@ -40,9 +40,7 @@ type entry struct {
 	turn chan struct{}
 
 	// The cache's mutex guards the rest.
-	known  bool
-	items  map[string]string
-	index  uint64 // 0 if Nomad has no such variable
+	latest *Snapshot
 	holds  int
 	usedAt time.Time
 }
@@ -83,12 +81,17 @@ func (c *Cache) Fresh(ctx context.Context, namespace string, ref api.SecretRef) 
 
 // Cached is Get without I/O: a variable that is not in memory is api.ErrorUnavailable.
 func (c *Cache) Cached(namespace string, ref api.SecretRef) (Value, error) {
+	return c.Snapshot(Variable{namespace, ref.Path()}).Value(namespace, ref)
+}
+
+// Snapshot returns what is in memory of a variable, or nil.
+func (c *Cache) Snapshot(name Variable) *Snapshot {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if e := c.entries[Variable{namespace, ref.Path()}]; e != nil && e.known {
-		return e.value(namespace, ref)
+	if e := c.entries[name]; e != nil {
+		return e.latest
 	}
-	return Value{}, api.Errorf(api.ErrorUnavailable, "the Nomad variable %q has not been read yet", ref.Path())
+	return nil
 }
 
 // Hold has a variable read in the background, and kept in memory until release is called. It does not block.
@@ -97,7 +100,7 @@ func (c *Cache) Hold(namespace string, ref api.SecretRef) (release func()) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	e := c.hold(name)
-	if !e.known {
+	if e.latest == nil {
 		c.markStale(name, e)
 	}
 	return sync.OnceFunc(func() { c.release(name, e) })
@@ -118,10 +121,10 @@ func (c *Cache) Subscribe(changed func(Variable)) (cancel func()) {
 
 func (c *Cache) get(ctx context.Context, name Variable, ref api.SecretRef, fresh bool) (Value, error) {
 	c.mu.Lock()
-	if e := c.entries[name]; e != nil && e.known && !fresh {
+	if e := c.entries[name]; e != nil && e.latest != nil && !fresh {
 		defer c.mu.Unlock()
 		e.usedAt = time.Now()
-		return e.value(name.Namespace, ref)
+		return e.latest.Value(name.Namespace, ref)
 	}
 	e := c.hold(name)
 	c.mu.Unlock()
@@ -130,17 +133,6 @@ func (c *Cache) get(ctx context.Context, name Variable, ref api.SecretRef, fresh
 		return Value{}, err
 	}
 	return c.Cached(name.Namespace, ref)
-}
-
-func (e *entry) value(namespace string, ref api.SecretRef) (Value, error) {
-	if e.index == 0 {
-		return Value{}, api.Errorf(api.ErrorNotFound, "Nomad has no variable %q in the namespace %q; make it with `nomad var put`", ref.Path(), namespace)
-	}
-	text, ok := e.items[ref.Key()]
-	if !ok {
-		return Value{}, api.Errorf(api.ErrorNotFound, "the Nomad variable %q in the namespace %q has no key %q", ref.Path(), namespace, ref.Key())
-	}
-	return Value{text, e.index}, nil
 }
 
 // hold expects the mutex to be held.
@@ -199,7 +191,7 @@ func (c *Cache) read(ctx context.Context, name Variable, e *entry, again bool) e
 }
 
 func (c *Cache) readInTurn(ctx context.Context, name Variable, e *entry, again bool) (notify []func(Variable), err error) {
-	if e.known && !again { // only the one whose turn it is writes known
+	if e.latest != nil && !again { // only the one whose turn it is writes latest
 		return nil, nil
 	}
 	found, _, err := c.nomad.Variables().Peek(name.Path, (&nomad.QueryOptions{Namespace: name.Namespace}).WithContext(ctx))
@@ -211,12 +203,12 @@ func (c *Cache) readInTurn(ctx context.Context, name Variable, e *entry, again b
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if !e.known || e.index != found.ModifyIndex {
+	if e.latest == nil || e.latest.Index != found.ModifyIndex {
 		for changed := range c.subscribers {
 			notify = append(notify, *changed)
 		}
 	}
-	e.known, e.items, e.index = true, found.Items, found.ModifyIndex
+	e.latest = &Snapshot{found.Items, found.ModifyIndex}
 	return notify, nil
 }
 

@@ -72,7 +72,7 @@ func (c *Cache) listed(indexes map[Variable]uint64) {
 	defer c.mu.Unlock()
 	for name, e := range c.entries {
 		// A read under way may bring something older than the list.
-		if e.index != indexes[name] || len(e.turn) > 0 {
+		if e.latest.index() != indexes[name] || len(e.turn) > 0 {
 			c.markStale(name, e)
 		}
 	}
