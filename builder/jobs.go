@@ -54,7 +54,7 @@ func parentOf(env api.Key) nomadjob.Ref {
 }
 
 func (j *jobs) describe(env *api.Environment) (*nomad.Job, error) {
-	return jobspecs.BuildJob(env, j.config.Platform, j.config.Settings)
+	return jobspecs.BuildJob(env, j.config.Platform, j.config.Settings.forJobs())
 }
 
 func (j *jobs) observe(events []store.Event) {

@@ -1,5 +1,3 @@
-// Package builder turns packages' source into deployment archives. It holds
-// the build manager, and the task that runs inside an allocation.
 package builder
 
 import (
@@ -11,52 +9,17 @@ import (
 	"sync"
 	"time"
 
-	"github.com/hashicorp/go-hclog"
-	nomad "github.com/hashicorp/nomad/api"
-
 	"github.com/bivyfn/bivy/api"
-	"github.com/bivyfn/bivy/internal/archive"
 	"github.com/bivyfn/bivy/internal/blocking"
 	"github.com/bivyfn/bivy/internal/release"
-	"github.com/bivyfn/bivy/internal/signing"
 	"github.com/bivyfn/bivy/internal/store"
-	"github.com/bivyfn/bivy/jobspecs"
 )
 
 // maxStatusTurns bounds the turns in progress that only write a status, and so take no place among the builds.
 const maxStatusTurns = 4
 
-// Config is what a Manager works with.
-type Config struct {
-	Store    *store.Store
-	Mirror   *store.Mirror
-	Nomad    *nomad.Client
-	Archives archive.Storage
-	Signer   *signing.Signer
-	Platform jobspecs.Platform
-	Settings jobspecs.BuildSettings
-	// Concurrency is how many builds run at once.
-	Concurrency int
-	// Env is set for every build, and NamespaceEnv over it for those of one namespace.
-	Env          map[string]string
-	NamespaceEnv map[string]map[string]string
-	// URL is where allocations reach the Manager's ServeHTTP.
-	URL string
-	// TempDir holds uploads while they are checked.
-	TempDir string
-	Logger  hclog.Logger
-}
-
-// envOf returns what the operator sets for a namespace's builds.
-func (c *Config) envOf(namespace string) map[string]string {
-	env := map[string]string{}
-	maps.Copy(env, c.Env)
-	maps.Copy(env, c.NamespaceEnv[namespace])
-	return env
-}
-
-// Manager runs the builds that packages ask for, during one term as leader.
-type Manager struct {
+// manager runs the builds that packages ask for, during one term as leader.
+type manager struct {
 	config  Config
 	jobs    *jobs
 	handler http.Handler
@@ -91,9 +54,8 @@ type build struct {
 	mustRun bool
 }
 
-// New makes a Manager, which can be run once.
-func New(config Config) *Manager {
-	m := &Manager{
+func newManager(config Config) *manager {
+	m := &manager{
 		config: config, jobs: newJobs(config), metrics: newMetrics(), wake: make(chan struct{}, 1),
 		builds: map[api.Key]*build{}, built: map[string]map[api.Key]*api.Package{}, attempts: map[string]*attempt{},
 	}
@@ -101,10 +63,9 @@ func New(config Config) *Manager {
 	return m
 }
 
-// Run builds until ctx ends. The next leader restarts the builds that this cuts short.
-func (m *Manager) Run(ctx context.Context, term store.Term) error {
+func (m *manager) run(ctx context.Context, term store.Term) {
 	if !m.catchUp(ctx) {
-		return nil
+		return
 	}
 	var turns sync.WaitGroup
 	defer turns.Wait()
@@ -122,10 +83,9 @@ func (m *Manager) Run(ctx context.Context, term store.Term) error {
 		case <-tick.C:
 		}
 	}
-	return nil
 }
 
-func (m *Manager) observe(events []store.Event) {
+func (m *manager) observe(events []store.Event) {
 	m.jobs.observe(events)
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -159,7 +119,7 @@ func (m *Manager) observe(events []store.Event) {
 	blocking.Wake(m.wake)
 }
 
-func (m *Manager) index(key api.Key, old, pkg *api.Package) {
+func (m *manager) index(key api.Key, old, pkg *api.Package) {
 	if old != nil {
 		inputs := old.Status.BuildInputs
 		if delete(m.built[inputs], key); len(m.built[inputs]) == 0 {
@@ -176,7 +136,7 @@ func (m *Manager) index(key api.Key, old, pkg *api.Package) {
 	}
 }
 
-func (m *Manager) track(pkg *api.Package) {
+func (m *manager) track(pkg *api.Package) {
 	key := api.KeyOf(pkg)
 	env := m.environment(pkg)
 	again := release.BuildOutdated(pkg, env, hostOf(env, m.config.Platform))
@@ -193,19 +153,19 @@ func (m *Manager) track(pkg *api.Package) {
 	}
 }
 
-func (m *Manager) drop(key api.Key) {
+func (m *manager) drop(key api.Key) {
 	if b := m.builds[key]; b != nil && b.cancel != nil {
 		b.cancel()
 	}
 	delete(m.builds, key)
 }
 
-func (m *Manager) environment(pkg *api.Package) *api.Environment {
+func (m *manager) environment(pkg *api.Package) *api.Environment {
 	return m.config.Mirror.Environment(pkg.Metadata.Namespace, pkg.Spec.Environment)
 }
 
 // startTurns serves the queue in order. A build waits for a running one with the same inputs.
-func (m *Manager) startTurns(ctx context.Context, turns *sync.WaitGroup) {
+func (m *manager) startTurns(ctx context.Context, turns *sync.WaitGroup) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	inFlight := map[string]bool{}
@@ -222,7 +182,7 @@ func (m *Manager) startTurns(ctx context.Context, turns *sync.WaitGroup) {
 			continue
 		}
 		host := hostOf(env, m.config.Platform)
-		t := &turn{Manager: m, began: time.Now(), build: b, pkg: pkg, env: env, digest: release.BuildInputs(pkg, env, host)}
+		t := &turn{manager: m, began: time.Now(), build: b, pkg: pkg, env: env, digest: release.BuildInputs(pkg, env, host)}
 		mayShare := !pkg.Status.ForceBuild && !b.mustRun && env.Spec.Builder != nil
 		switch {
 		case release.BuildOutdated(pkg, env, host):
@@ -231,7 +191,7 @@ func (m *Manager) startTurns(ctx context.Context, turns *sync.WaitGroup) {
 		case mayShare && len(m.built[t.digest]) > 0:
 			twin := newest(m.built[t.digest])
 			m.start(ctx, turns, b, &m.statusTurns, maxStatusTurns, func(ctx context.Context) { t.reuse(ctx, twin) })
-		case m.start(ctx, turns, b, &m.running, m.config.Concurrency, t.run):
+		case m.start(ctx, turns, b, &m.running, m.config.Settings.Concurrency, t.run):
 			b.inputs, inFlight[t.digest] = t.digest, true
 		}
 	}
@@ -244,7 +204,7 @@ func newest(packages map[api.Key]*api.Package) *api.Package {
 }
 
 // start gives a build a turn, if count is below limit.
-func (m *Manager) start(ctx context.Context, turns *sync.WaitGroup, b *build, count *int, limit int, work func(context.Context)) bool {
+func (m *manager) start(ctx context.Context, turns *sync.WaitGroup, b *build, count *int, limit int, work func(context.Context)) bool {
 	if *count >= limit {
 		return false
 	}
@@ -264,7 +224,7 @@ func (m *Manager) start(ctx context.Context, turns *sync.WaitGroup, b *build, co
 	return true
 }
 
-func (m *Manager) catchUp(ctx context.Context) bool {
+func (m *manager) catchUp(ctx context.Context) bool {
 	return blocking.Retry(ctx, m.config.Logger, "reading the store", func(ctx context.Context) error {
 		_, err := m.config.Mirror.CatchUp(ctx)
 		return err

@@ -26,8 +26,7 @@ func newMetrics() metrics {
 	return m
 }
 
-// Collectors returns the manager's Prometheus metrics.
-func (m *Manager) Collectors() []prometheus.Collector {
+func (m *manager) collectors() []prometheus.Collector {
 	gauge := func(name, help string, read func() int) prometheus.Collector {
 		return prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: name, Help: help}, func() float64 {
 			m.mu.Lock()

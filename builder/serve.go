@@ -10,10 +10,7 @@ import (
 	"github.com/bivyfn/bivy/internal/rpc"
 )
 
-// ServeHTTP answers the tasks of running builds.
-func (m *Manager) ServeHTTP(w http.ResponseWriter, r *http.Request) { m.handler.ServeHTTP(w, r) }
-
-func (m *Manager) routes() http.Handler {
+func (m *manager) routes() http.Handler {
 	mux := http.NewServeMux()
 	rpc.Handle(mux, m.authorize, protocol.OrderMethod, handleOrder)
 	rpc.HandleLink(mux, m.authorize, protocol.SourcePath, m.sendSource)
@@ -23,7 +20,7 @@ func (m *Manager) routes() http.Handler {
 }
 
 // admit answers an attempt's task until revoke is called.
-func (m *Manager) admit(id string, a *attempt) (revoke func()) {
+func (m *manager) admit(id string, a *attempt) (revoke func()) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.attempts[id] = a
@@ -34,7 +31,7 @@ func (m *Manager) admit(id string, a *attempt) (revoke func()) {
 	}
 }
 
-func (m *Manager) authorize(r *http.Request, token string) (*attempt, error) {
+func (m *manager) authorize(r *http.Request, token string) (*attempt, error) {
 	m.mu.Lock()
 	a := m.attempts[protocol.AttemptOf(token)]
 	m.mu.Unlock()
@@ -48,7 +45,7 @@ func handleOrder(_ context.Context, a *attempt, _ rpc.None) (protocol.Order, err
 	return a.order, nil
 }
 
-func (m *Manager) sendSource(a *attempt, w http.ResponseWriter, r *http.Request) error {
+func (m *manager) sendSource(a *attempt, w http.ResponseWriter, r *http.Request) error {
 	err := archive.Send(r.Context(), w, m.config.Archives, a.order.Source.Sum)
 	if err != nil {
 		a.conclude(outcome{failure: "cannot read the source: " + api.AsError(err).Message})
@@ -69,7 +66,7 @@ func handleProgress(_ context.Context, a *attempt, p protocol.Progress) (rpc.Non
 	return rpc.None{}, nil
 }
 
-func (m *Manager) handleUpload(ctx context.Context, a *attempt, artifact protocol.Artifact) (rpc.None, error) {
+func (m *manager) handleUpload(ctx context.Context, a *attempt, artifact protocol.Artifact) (rpc.None, error) {
 	if !a.uploading.TryLock() {
 		return rpc.None{}, api.Errorf(api.ErrorUnavailable, "this build is uploading already")
 	}

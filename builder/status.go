@@ -19,7 +19,7 @@ const maxBuildError = 4 << 10
 
 // turn is one go at a build, with the package and environment as they were when it began.
 type turn struct {
-	*Manager
+	*manager
 	build  *build
 	pkg    *api.Package
 	env    *api.Environment

@@ -3,7 +3,6 @@ package router
 import (
 	"context"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
@@ -29,8 +28,6 @@ type versionKey struct {
 // fleet holds the catalog's instances, and a queue for each version in use.
 type fleet struct {
 	Config
-	// shared is set while other servers exist.
-	shared atomic.Bool
 	// gone names instances whose workers have disowned them. IDs are never used again.
 	gone *lru.Cache[string, struct{}]
 

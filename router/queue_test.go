@@ -110,7 +110,7 @@ func TestRoutersShareOneSlot(t *testing.T) {
 	var callers sync.WaitGroup
 	for range 2 {
 		r := newRig(t, func(s *api.FunctionSpec) { s.Scaling.Concurrency = 1 })
-		r.fleet.shared.Store(true)
+		r.fleet.Shared = func() bool { return true }
 		r.list(w)
 		for range 4 {
 			callers.Go(func() {

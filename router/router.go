@@ -9,7 +9,6 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
-	"slices"
 	"sync/atomic"
 	"time"
 
@@ -42,6 +41,8 @@ type Config struct {
 	Signer    *signing.Signer
 	Scheduler Scheduler
 	Logger    hclog.Logger
+	// Shared reports whether other servers exist, router or not: the API and the triggers take slots too. It must not block.
+	Shared func() bool
 	// Invocations is needed only by async routes.
 	Invocations Invocations
 	// Keys is needed only by routes with a bearer key, which let nobody in without it.
@@ -78,6 +79,9 @@ func New(config Config) *Router {
 func newRouter(config Config, packages func(namespace, name string) *api.Package) *Router {
 	if config.Logger == nil {
 		config.Logger = hclog.NewNullLogger()
+	}
+	if config.Shared == nil {
+		config.Shared = func() bool { return false }
 	}
 	r := &Router{
 		config:   config,
@@ -121,12 +125,6 @@ func (r *Router) Run(ctx context.Context) error {
 	defer r.unsubscribe()
 	group, running := errgroup.WithContext(ctx)
 	group.Go(func() error { return r.config.Catalog.WatchInstances(running, r.fleet.setCatalog) })
-	group.Go(func() error {
-		// Not only routers need slots: the API and the triggers make calls too.
-		return r.config.Catalog.WatchPeers(running, discovery.ServerService, func(peers []discovery.Peer) {
-			r.fleet.shared.Store(slices.ContainsFunc(peers, func(p discovery.Peer) bool { return p.ID != r.config.ID }))
-		})
-	})
 	group.Go(func() error {
 		ticker := time.NewTicker(sweepInterval)
 		defer ticker.Stop()

@@ -89,7 +89,7 @@ func (s *slot) usable(now time.Time) bool {
 }
 
 func (q *queue) sharing(now time.Time) bool {
-	return q.fleet.shared.Load() || now.Before(q.contendedUntil)
+	return q.fleet.Shared() || now.Before(q.contendedUntil)
 }
 
 func (q *queue) ageLimit(now time.Time) time.Duration {

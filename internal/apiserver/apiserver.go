@@ -9,19 +9,25 @@ import (
 	"io"
 	"net/http"
 	"slices"
+	"time"
 
 	"github.com/hashicorp/go-hclog"
+	lru "github.com/hashicorp/golang-lru/v2"
+	nomad "github.com/hashicorp/nomad/api"
 	"github.com/julienschmidt/httprouter"
 	"golang.org/x/sync/singleflight"
 
 	"github.com/bivyfn/bivy/api"
 	"github.com/bivyfn/bivy/internal/access"
 	"github.com/bivyfn/bivy/internal/archive"
+	"github.com/bivyfn/bivy/internal/discovery"
 	"github.com/bivyfn/bivy/internal/health"
 	"github.com/bivyfn/bivy/internal/jsonhttp"
 	"github.com/bivyfn/bivy/internal/observe/logbook"
 	"github.com/bivyfn/bivy/internal/observe/traffic"
 	"github.com/bivyfn/bivy/internal/overlap"
+	"github.com/bivyfn/bivy/internal/secrets"
+	"github.com/bivyfn/bivy/internal/signing"
 	"github.com/bivyfn/bivy/internal/store"
 )
 
@@ -39,25 +45,21 @@ type Caller interface {
 	Call(w http.ResponseWriter, r *http.Request, namespace string, ref api.FunctionReference)
 }
 
-// Cluster answers for the other servers and for Nomad.
+// Cluster answers for the other servers.
 type Cluster interface {
 	// Sync returns once every server has seen a revision.
 	Sync(ctx context.Context, revision uint64) error
 	// Routers lists the routers' public URLs.
 	Routers(ctx context.Context) ([]string, error)
-	// Traffic adds up the recent calls of the servers that answer.
-	Traffic(ctx context.Context, q traffic.Query) api.Traffic
-	// CheckNamespace fails if Nomad has no such namespace.
-	CheckNamespace(ctx context.Context, namespace string) error
-	// CheckSecrets fails if a secret that one of the objects names is missing.
-	CheckSecrets(ctx context.Context, objects []api.Object) error
-	// Admit refuses an object that the cluster is not set up to run.
-	Admit(o api.Object) error
 }
 
 // Config is what the API needs.
 type Config struct {
-	Access      Access
+	Access      *access.Guard
+	Signer      *signing.Signer
+	Nomad       *nomad.Client
+	Catalog     *discovery.Catalog
+	Secrets     *secrets.Cache
 	Store       *store.Store
 	Mirror      *store.Mirror
 	Archives    archive.Storage
@@ -65,7 +67,11 @@ type Config struct {
 	Caller      Caller
 	Cluster     Cluster
 	Invocations Invocations
-	Workflows   Workflows
+	Workflows   WorkflowsConfig
+	// Traffic adds up the recent calls of the servers that answer.
+	Traffic func(context.Context, traffic.Query) api.Traffic
+	// AdmitTrigger refuses a trigger that the cluster is not set up to run. It passes any other object.
+	AdmitTrigger func(api.Object) error
 	// Life ends when the server stops, and with it the replies that have no end of their own.
 	Life    context.Context
 	Metrics http.Handler
@@ -73,7 +79,7 @@ type Config struct {
 	TempDir string
 	// AllowedHosts are the names, besides localhost and IP addresses, by which the API is reached.
 	AllowedHosts []string
-	// NomadUI is where browsers reach Nomad, or empty.
+	// NomadUI is where browsers reach Nomad. It defaults to Nomad's address.
 	NomadUI string
 	// FetchAllow says where users' archive URLs may lead.
 	FetchAllow *FetchPolicy
@@ -85,6 +91,8 @@ type server struct {
 	consulProbes singleflight.Group
 	triggers     triggerCache
 	shared       overlap.Index
+	// namespaces holds those that Nomad had, with the time at which it was asked.
+	namespaces *lru.Cache[string, time.Time]
 }
 
 // request is one call to an endpoint.
@@ -153,6 +161,7 @@ func (s *server) endpoints() []endpoint {
 // New returns the API's handler.
 func New(config Config) http.Handler {
 	s := &server{Config: config}
+	s.namespaces, _ = lru.New[string, time.Time](namespacesKept) // fails only for a size below 1
 	s.followOverlaps()
 	mux := &httprouter.Router{
 		HandleMethodNotAllowed: true,

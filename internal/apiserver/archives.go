@@ -2,10 +2,7 @@ package apiserver
 
 import (
 	"context"
-	"io"
-	"net/http"
 	"slices"
-	"strconv"
 
 	"github.com/bivyfn/bivy/api"
 	"github.com/bivyfn/bivy/internal/archive"
@@ -39,20 +36,7 @@ func (s *server) downloadArchive(r *request) (any, error) {
 	if err := s.requireOwn(r, r.namespace, sum); err != nil {
 		return nil, err
 	}
-	return nil, SendArchive(r.Context(), r.w, s.Archives, sum)
-}
-
-// SendArchive answers with a stored archive. After an error, nothing has been written.
-func SendArchive(ctx context.Context, w http.ResponseWriter, storage archive.Storage, sum string) error {
-	content, size, err := storage.Open(ctx, sum)
-	if err != nil {
-		return err
-	}
-	defer content.Close()
-	w.Header().Set("Content-Type", binaryType)
-	w.Header().Set("Content-Length", strconv.FormatInt(size, 10))
-	_, _ = io.Copy(w, content) // the length tells the caller of a short copy
-	return nil
+	return nil, archive.Send(r.Context(), r.w, s.Archives, sum)
 }
 
 // admitArchives puts a package's archives in storage, so that a checksum is all

@@ -69,12 +69,12 @@ func (s *server) apply(r *request, changes []api.Change, dryRun bool) ([]api.Obj
 
 // admit makes sure of what an object needs outside the store.
 func (s *server) admit(r *request, o api.Object, inline *literals, dryRun bool) error {
-	if err := s.Cluster.CheckNamespace(r.Context(), o.Meta().Namespace); err != nil {
+	if err := s.checkNamespace(r.Context(), o.Meta().Namespace); err != nil {
 		return err
 	}
 	p, ok := o.(*api.Package)
 	if !ok {
-		return s.Cluster.Admit(o)
+		return s.checkRunnable(o)
 	}
 	// A dry run comes before the uploads.
 	if !dryRun {
@@ -106,5 +106,5 @@ func (s *server) checkSecrets(ctx context.Context, changes []api.Change, dryRun 
 			}
 		}
 	}
-	return s.Cluster.CheckSecrets(ctx, objects)
+	return s.requireSecrets(ctx, objects)
 }

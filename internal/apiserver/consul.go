@@ -19,10 +19,16 @@ const (
 	reportTimeout = 4 * time.Second
 )
 
+// watchdogKey marks a context that has a watchdog, which then covers all work under it.
+type watchdogKey struct{}
+
 // unlessConsulHangs runs work, and cancels it if Consul leaves a small read unanswered for timeout.
 // A plain deadline would not do, since work may rightly take long, as when it waits for a build.
 func (s *server) unlessConsulHangs(ctx context.Context, timeout time.Duration, work func(context.Context) error) error {
-	watched, cancel := context.WithCancelCause(ctx)
+	if ctx.Value(watchdogKey{}) != nil {
+		return work(ctx)
+	}
+	watched, cancel := context.WithCancelCause(context.WithValue(ctx, watchdogKey{}, true))
 	var watching sync.WaitGroup
 	watching.Go(func() {
 		for blocking.Sleep(watched, probeInterval) {

@@ -69,7 +69,7 @@ func (s *server) gatherFacts(r *request) (factsOf func(*api.Function) health.Fac
 	if err != nil {
 		return nil, nil, err
 	}
-	recent := s.Cluster.Traffic(ctx, traffic.Query{Namespaces: s.covered(r)})
+	recent := s.Traffic(ctx, traffic.Query{Namespaces: s.covered(r)})
 	calls := make(map[api.Key]api.FunctionTraffic, len(recent.Functions))
 	for _, f := range recent.Functions {
 		calls[api.Key{Kind: api.KindFunction, Namespace: f.Namespace, Name: f.Name}] = f

@@ -10,5 +10,5 @@ func (s *server) metrics(r *request) (any, error) {
 }
 
 func (s *server) traffic(r *request) (any, error) {
-	return s.Cluster.Traffic(r.Context(), traffic.Query{Namespaces: s.covered(r)}), nil
+	return s.Traffic(r.Context(), traffic.Query{Namespaces: s.covered(r)}), nil
 }

@@ -1,19 +1,11 @@
 package apiserver
 
 import (
-	"context"
 	"slices"
 
 	"github.com/bivyfn/bivy/api"
 	"github.com/bivyfn/bivy/internal/access"
 )
-
-// Access says who callers are.
-type Access interface {
-	Identify(ctx context.Context, token string) (*access.Caller, error)
-	// Receipt returns bytes that are the same on every server, and that no caller can work out.
-	Receipt(namespace, sum string) []byte
-}
 
 // reach is where an endpoint's caller must have a capability.
 type reach int

@@ -3,21 +3,31 @@ package apiserver
 import (
 	"bytes"
 	"slices"
+	"time"
 
 	"github.com/bivyfn/bivy/api"
 	"github.com/bivyfn/bivy/internal/access"
 	"github.com/bivyfn/bivy/internal/archive"
+	"github.com/bivyfn/bivy/internal/signing"
 )
 
 // Storage holds one copy of an archive for all namespaces, and a checksum is no secret. So
 // with ACLs a namespace has only the archives that its objects refer to, or that it has uploaded.
 // An upload leaves a receipt in storage, which all servers see and the collector removes in time.
 
+// scopeReceipt allows nothing: such a token is only the content of a receipt.
+const scopeReceipt = "receipt"
+
+// receipt returns bytes that are the same on every server, and that no caller can work out.
+func (s *server) receipt(namespace, sum string) []byte {
+	return []byte(s.Signer.TokenUntil(signing.Claims{Scope: scopeReceipt, Subject: namespace + "/" + sum}, time.Unix(0, 0)))
+}
+
 func (s *server) leaveReceipt(r *request, sum string) error {
 	if !r.caller.Checked() {
 		return nil
 	}
-	receipt := s.Access.Receipt(r.namespace, sum)
+	receipt := s.receipt(r.namespace, sum)
 	return s.Archives.Put(r.Context(), api.LiteralArchive(receipt).Checksum.Sum, bytes.NewReader(receipt))
 }
 
@@ -26,7 +36,7 @@ func (s *server) owns(r *request, namespace, sum string) (bool, error) {
 	if r.caller.Unlimited() {
 		return true, nil
 	}
-	receipt := api.LiteralArchive(s.Access.Receipt(namespace, sum)).Checksum.Sum
+	receipt := api.LiteralArchive(s.receipt(namespace, sum)).Checksum.Sum
 	if err := s.Archives.Touch(r.Context(), receipt); !api.HasCode(err, api.ErrorNotFound) {
 		return err == nil, err
 	}

@@ -26,7 +26,7 @@ func (s *server) functionReport(r *request) (any, error) {
 	}
 	report.TriggerDetails = describeTriggers(facts.Triggers)
 
-	report.Traffic = s.Cluster.Traffic(ctx, traffic.Query{Namespaces: []string{key.Namespace}, UID: f.Metadata.UID})
+	report.Traffic = s.Traffic(ctx, traffic.Query{Namespaces: []string{key.Namespace}, UID: f.Metadata.UID})
 	if called := report.Traffic.Functions; len(called) > 0 {
 		facts.Calls, report.LastFailedCall = called[0], called[0].LastFailedCall
 	}

@@ -79,7 +79,7 @@ func (s *server) restoreSnapshot(r *request) (any, error) {
 	}
 	summary := file.Summary()
 	// One secret that was lost must not keep every other function from coming back.
-	if err := s.Cluster.CheckSecrets(ctx, file.Objects); err != nil {
+	if err := s.requireSecrets(ctx, file.Objects); err != nil {
 		summary.Warnings = append(summary.Warnings, api.AsError(err).Message)
 	}
 	revision, err := s.Store.Restore(ctx, plan)
@@ -94,13 +94,13 @@ func (s *server) admitRestored(ctx context.Context, objects []api.Object) error 
 	namespaces := map[string]bool{}
 	for _, o := range objects {
 		namespaces[o.Meta().Namespace] = true
-		if err := s.Cluster.Admit(o); err != nil {
+		if err := s.checkRunnable(o); err != nil {
 			return store.Blame(api.KeyOf(o), err)
 		}
 	}
 	var missing []string
 	for _, namespace := range slices.Sorted(maps.Keys(namespaces)) {
-		if err := s.Cluster.CheckNamespace(ctx, namespace); api.HasCode(err, api.ErrorNotFound) {
+		if err := s.checkNamespace(ctx, namespace); api.HasCode(err, api.ErrorNotFound) {
 			missing = append(missing, namespace)
 		} else if err != nil {
 			return err

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/bivyfn/bivy/api"
+	"github.com/bivyfn/bivy/internal/store"
 )
 
 // withTriggerStatus replaces each event trigger with a copy that has its status.
@@ -22,7 +23,7 @@ func (s *server) withTriggerStatus(ctx context.Context, objects []api.Object) er
 	if err != nil {
 		return err
 	}
-	led, err := s.Store.HasLeader(ctx, "triggers")
+	led, err := s.Store.HasLeader(ctx, store.TriggersLock)
 	for i, o := range objects {
 		trigger, ok := o.(api.EventTrigger)
 		if !ok {

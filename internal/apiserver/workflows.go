@@ -2,6 +2,8 @@ package apiserver
 
 import (
 	"context"
+	"errors"
+	"math/rand/v2"
 	"net"
 	"net/http"
 	"net/http/httputil"
@@ -13,13 +15,42 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/bivyfn/bivy/api"
+	"github.com/bivyfn/bivy/internal/discovery"
 )
 
 const workflowsPath = "/proxy/workflows-apiserver"
 
-// Workflows finds the workflow engine.
-type Workflows interface {
-	Locate(ctx context.Context) (*url.URL, error)
+// WorkflowsConfig is the workflows block.
+type WorkflowsConfig struct {
+	// URL is the workflow engine's. Without it, the engine is looked for in Consul.
+	URL string `hcl:"url,optional"`
+}
+
+// Validate checks the URL.
+func (c *WorkflowsConfig) Validate() error {
+	if c.URL == "" {
+		return nil
+	}
+	u, err := url.Parse(c.URL)
+	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "" || u.User != nil || u.RawQuery != "" || u.Fragment != "" {
+		return errors.New("workflows.url: must be an http or https URL with no user, query or fragment")
+	}
+	return nil
+}
+
+func (s *server) locateEngine(ctx context.Context) (*url.URL, error) {
+	if configured := s.Workflows.URL; configured != "" {
+		return url.Parse(configured)
+	}
+	healthy, err := s.Catalog.Peers(ctx, discovery.WorkflowsService)
+	if err != nil {
+		return nil, api.Errorf(api.ErrorUnavailable, "asking Consul for the service %s: %v", discovery.WorkflowsService, err)
+	}
+	if len(healthy) == 0 {
+		return nil, api.Errorf(api.ErrorUnavailable,
+			"there is no workflow engine: set workflows.url in the server's configuration, or run a healthy Consul service named %s", discovery.WorkflowsService)
+	}
+	return &url.URL{Scheme: "http", Host: healthy[rand.IntN(len(healthy))].Address}, nil
 }
 
 func (s *server) workflowEndpoints() (all []endpoint) {
@@ -46,7 +77,7 @@ func (s *server) proxyWorkflows(r *request, transport http.RoundTripper) error {
 	}
 	var engine *url.URL
 	err := s.unlessConsulHangs(r.Context(), consulTimeout, func(ctx context.Context) (err error) {
-		engine, err = s.Workflows.Locate(ctx)
+		engine, err = s.locateEngine(ctx)
 		return err
 	})
 	if err != nil {

@@ -13,7 +13,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/bivyfn/bivy/internal/server"
+	"github.com/bivyfn/bivy/internal/agentclient"
 )
 
 // findAgents gives the servers the operator's TLS settings, and the agents on their own nodes.
@@ -51,7 +51,7 @@ func localAgent(address string, secure bool, plainPort, securePort string) strin
 	return scheme + "://" + net.JoinHostPort("127.0.0.1", port)
 }
 
-func (p *Plan) carryTLS(prefix string, block *server.AgentConfig) error {
+func (p *Plan) carryTLS(prefix string, block *agentclient.Config) error {
 	for _, setting := range [][2]string{{"CACERT", block.CAFile}, {"CLIENT_CERT", block.CertFile}, {"CLIENT_KEY", block.KeyFile}} {
 		name, overridden := prefix+setting[0], setting[1] != ""
 		paths := []string{os.Getenv(name)}

@@ -11,8 +11,8 @@ import (
 	"github.com/hashicorp/go-hclog"
 	nomad "github.com/hashicorp/nomad/api"
 
+	"github.com/bivyfn/bivy/internal/agentclient"
 	"github.com/bivyfn/bivy/internal/discovery"
-	"github.com/bivyfn/bivy/internal/server"
 )
 
 // Cluster is Nomad and Consul, as the operator reaches them.
@@ -25,8 +25,15 @@ type Cluster struct {
 
 // Connect uses the standard NOMAD_* and CONSUL_* variables, and contacts neither agent.
 func Connect(say func(format string, args ...any)) (*Cluster, error) {
-	nomadClient, consulClient, err := server.DefaultConfig().AgentClients()
-	return &Cluster{nomadClient, consulClient, say}, err
+	return connect(agentclient.Config{}, agentclient.Config{}, say)
+}
+
+func connect(nomadAgent, consulAgent agentclient.Config, say func(format string, args ...any)) (c *Cluster, err error) {
+	c = &Cluster{say: say}
+	if c.nomad, err = agentclient.Nomad(nomadAgent); err == nil {
+		c.consul, err = agentclient.Consul(consulAgent, 0)
+	}
+	return c, err
 }
 
 func (c *Cluster) catalog() *discovery.Catalog {

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/bivyfn/bivy/internal/agentclient"
 	"github.com/bivyfn/bivy/internal/server"
 )
 
@@ -49,8 +50,8 @@ type doctor struct {
 	config *server.Config
 	// configured is false if config has only defaults, which say nothing about this cluster.
 	configured bool
-	// agents has the blocks that Cluster was made from.
-	agents *server.Config
+	// These are the blocks that Cluster was made from.
+	nomadAgent, consulAgent agentclient.Config
 }
 
 // Diagnose checks a cluster against a configuration, which may have no files. It leaves nothing behind.
@@ -89,12 +90,9 @@ func (d *doctor) load(files []string) Finding {
 	if err != nil {
 		return fail(err, "Correct the configuration")
 	}
-	d.agents = &server.Config{
-		Nomad:  operatorsAgent(*d.config.Nomad, "NOMAD_ADDR", "NOMAD_TOKEN"),
-		Consul: operatorsAgent(*d.config.Consul, "CONSUL_HTTP_ADDR", "CONSUL_HTTP_TOKEN"),
-	}
-	d.Cluster = &Cluster{}
-	if d.nomad, d.consul, err = d.agents.AgentClients(); err != nil {
+	d.nomadAgent = operatorsAgent(*d.config.Nomad, "NOMAD_ADDR", "NOMAD_TOKEN")
+	d.consulAgent = operatorsAgent(*d.config.Consul, "CONSUL_HTTP_ADDR", "CONSUL_HTTP_TOKEN")
+	if d.Cluster, err = connect(d.nomadAgent, d.consulAgent, nil); err != nil {
 		return fail(err, "Correct the NOMAD_* and CONSUL_* variables, or the nomad and consul blocks")
 	}
 	if !d.configured {
@@ -104,12 +102,12 @@ func (d *doctor) load(files []string) Finding {
 }
 
 // operatorsAgent prefers the variables, since the block may name an agent that only a node can reach.
-func operatorsAgent(block server.AgentConfig, address, token string) *server.AgentConfig {
+func operatorsAgent(block agentclient.Config, address, token string) agentclient.Config {
 	if os.Getenv(address) != "" {
-		block = server.AgentConfig{Token: block.Token}
+		block = agentclient.Config{Token: block.Token}
 	}
 	block.Token = cmp.Or(os.Getenv(token), block.Token)
-	return &block
+	return block
 }
 
 func (d *doctor) checkNomad(ctx context.Context) Finding {

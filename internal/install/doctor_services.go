@@ -156,7 +156,7 @@ func (d *doctor) checkServers(ctx context.Context) Finding {
 
 func (d *doctor) apiClient(url, namespace string) (*api.Client, error) {
 	config := api.DefaultConfig()
-	config.Address, config.Token = url, d.agents.Nomad.Token
+	config.Address, config.Token = url, d.nomadAgent.Token
 	if tls := d.config.TLS; tls != nil {
 		config.CACert = cmp.Or(tls.CAFile, config.CACert)
 	}

@@ -9,8 +9,8 @@ import (
 	nomad "github.com/hashicorp/nomad/api"
 
 	"github.com/bivyfn/bivy/api"
+	"github.com/bivyfn/bivy/internal/agentclient"
 	"github.com/bivyfn/bivy/internal/discovery"
-	"github.com/bivyfn/bivy/internal/server"
 )
 
 const (
@@ -19,16 +19,16 @@ const (
 )
 
 // serversToken picks the token that servers use: the configuration's, the one that Install made, or the operator's.
-func serversToken(configured, made string, operator server.AgentConfig) (*server.AgentConfig, string) {
+func serversToken(configured, made string, operator agentclient.Config) (agentclient.Config, string) {
 	switch {
 	case configured != "":
 		operator.Token = configured
-		return &operator, "The configuration's token"
+		return operator, "The configuration's token"
 	case made != "":
 		operator.Token = made
-		return &operator, "The installed servers' token"
+		return operator, "The installed servers' token"
 	}
-	return &operator, "Your token"
+	return operator, "Your token"
 }
 
 // trial collects what a token is refused. Other errors are expected, as most trials name what does not exist.
@@ -60,8 +60,8 @@ func (d *doctor) checkNomadToken(ctx context.Context) Finding {
 			made = token.SecretID
 		}
 	}
-	agent, whose := serversToken(d.config.Nomad.Token, made, *d.agents.Nomad)
-	client, _, err := (&server.Config{Nomad: agent, Consul: d.agents.Consul}).AgentClients()
+	agent, whose := serversToken(d.config.Nomad.Token, made, d.nomadAgent)
+	client, err := agentclient.Nomad(agent)
 	if err != nil {
 		return fail(err, "Correct the nomad block")
 	}
@@ -95,8 +95,8 @@ func (d *doctor) checkConsulToken(ctx context.Context) Finding {
 			made = token.SecretID
 		}
 	}
-	agent, whose := serversToken(d.config.Consul.Token, made, *d.agents.Consul)
-	_, client, err := (&server.Config{Nomad: d.agents.Nomad, Consul: agent}).AgentClients()
+	agent, whose := serversToken(d.config.Consul.Token, made, d.consulAgent)
+	client, err := agentclient.Consul(agent, 0)
 	if err != nil {
 		return fail(err, "Correct the consul block")
 	}

@@ -13,12 +13,13 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/bivyfn/bivy/internal/nomadjob"
 	"github.com/bivyfn/bivy/internal/server"
 )
 
 const (
 	// Namespace is the servers' own.
-	Namespace = server.SystemNamespace
+	Namespace = nomadjob.SystemNamespace
 	// JobID also names the ACL policies.
 	JobID = "bivy-server"
 	// VariablePath is one that Nomad lets the job read without a policy.

@@ -1,5 +1,8 @@
 package nomadjob
 
+// SystemNamespace is the installed servers' own, since whoever may submit a job beside theirs can read their tokens.
+const SystemNamespace = "bivy-system"
+
 // The names in the jobs that package jobspecs makes, by which the rest of Bivy finds them again.
 const (
 	// Prefix starts the ID of every Nomad job that Bivy makes.

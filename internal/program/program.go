@@ -1,10 +1,13 @@
-// Package program tells whether a bivy binary suits Nomad's nodes.
+// Package program tells whether a bivy binary suits Nomad's nodes, and serves the running one to them.
 package program
 
 import (
 	"debug/elf"
 	"errors"
+	"fmt"
 	"io"
+	"os"
+	"runtime"
 	"slices"
 )
 
@@ -31,4 +34,34 @@ func Inspect(r io.ReaderAt) (arch string, err error) {
 		return "", errors.New("the bivy binary is for " + file.Machine.String() + ", which Nomad does not run on")
 	}
 	return arch, nil
+}
+
+// CheckStatic fails if the running program is linked to the C library.
+func CheckStatic() error {
+	file, err := openOwn()
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	if _, err := Inspect(file); errors.Is(err, ErrDynamic) {
+		return fmt.Errorf("workers would run %s, but %w", file.Name(), err)
+	}
+	return nil
+}
+
+// Machine is the system and architecture of the nodes that can run this program. An empty arch stands for any.
+func Machine() (system, arch string) {
+	if runtime.GOOS == "darwin" {
+		// Under Rosetta, Nomad reports another architecture than the node has.
+		return runtime.GOOS, ""
+	}
+	return runtime.GOOS, runtime.GOARCH
+}
+
+func openOwn() (*os.File, error) {
+	path, err := os.Executable()
+	if err != nil {
+		return nil, err
+	}
+	return os.Open(path)
 }

@@ -1,21 +1,13 @@
 package server
 
 import (
-	"cmp"
 	"context"
 	"fmt"
-	"net/http"
-	"time"
+	"net"
+	"net/netip"
 
-	"github.com/bivyfn/bivy/api"
 	"github.com/bivyfn/bivy/internal/access"
-	"github.com/bivyfn/bivy/internal/apiserver"
-	"github.com/bivyfn/bivy/internal/jsonhttp"
-	"github.com/bivyfn/bivy/internal/signing"
 )
-
-// scopeReceipt allows nothing: such a token is only the content of an upload's receipt.
-const scopeReceipt = "receipt"
 
 // mayBeOpen reports whether the API may serve callers whom nothing identifies.
 func (c *APIConfig) mayBeOpen() bool { return isLoopback(c.Address) || c.AllowUnauthenticated }
@@ -39,31 +31,8 @@ func (s *server) openGuard(ctx context.Context) error {
 	return nil
 }
 
-// guardMetrics asks what the API does, since function code can reach the RPC listener and metrics name every namespace's functions.
-func (s *server) guardMetrics(next http.Handler) http.Handler {
-	if s.config.RPC.PublicMetrics {
-		return next
-	}
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		caller, err := s.guard.Identify(r.Context(), cmp.Or(r.Header.Get(api.TokenHeader), jsonhttp.Token(r)))
-		if err == nil {
-			err = caller.Require(api.AllNamespaces, access.ListJobs, access.ReadJob)
-		}
-		if err != nil {
-			jsonhttp.WriteError(w, err)
-			return
-		}
-		next.ServeHTTP(w, r)
-	})
-}
-
-type apiAccess struct {
-	*access.Guard
-	signer *signing.Signer
-}
-
-func (s *server) access() apiserver.Access { return apiAccess{s.guard, s.signer} }
-
-func (a apiAccess) Receipt(namespace, sum string) []byte {
-	return []byte(a.signer.TokenUntil(signing.Claims{Scope: scopeReceipt, Subject: namespace + "/" + sum}, time.Unix(0, 0)))
+func isLoopback(address string) bool {
+	host, _, _ := net.SplitHostPort(address)
+	ip, err := netip.ParseAddr(host)
+	return host == "localhost" || err == nil && ip.IsLoopback()
 }

@@ -22,6 +22,7 @@ type layer struct {
 	ctx     context.Context
 	stop    context.CancelFunc
 	running sync.WaitGroup
+	closers []func()
 }
 
 func newLifecycle(ctx context.Context) *lifecycle {
@@ -47,6 +48,9 @@ func (l *lifecycle) wait() error {
 	for _, layer := range slices.Backward(l.layers) {
 		layer.stop()
 		layer.running.Wait()
+		for _, closer := range layer.closers {
+			closer()
+		}
 	}
 	return l.failure
 }
@@ -58,3 +62,6 @@ func (l *layer) run(work func(context.Context) error) {
 		}
 	})
 }
+
+// closeAfter has closer called once the layer's goroutines have ended.
+func (l *layer) closeAfter(closer func()) { l.closers = append(l.closers, closer) }

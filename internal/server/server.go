@@ -5,30 +5,27 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"os"
-	"path/filepath"
-	"strings"
-	"sync/atomic"
+	"time"
 
 	"github.com/google/uuid"
 	consul "github.com/hashicorp/consul/api"
 	"github.com/hashicorp/go-hclog"
-	lru "github.com/hashicorp/golang-lru/v2"
 	nomad "github.com/hashicorp/nomad/api"
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/bivyfn/bivy/api"
 	"github.com/bivyfn/bivy/builder"
 	"github.com/bivyfn/bivy/internal/access"
-	"github.com/bivyfn/bivy/internal/apiserver"
+	"github.com/bivyfn/bivy/internal/agentclient"
 	"github.com/bivyfn/bivy/internal/archive"
 	"github.com/bivyfn/bivy/internal/blocking"
+	"github.com/bivyfn/bivy/internal/cluster"
 	"github.com/bivyfn/bivy/internal/discovery"
+	"github.com/bivyfn/bivy/internal/listener"
+	"github.com/bivyfn/bivy/internal/observe/metrics"
 	"github.com/bivyfn/bivy/internal/secrets"
 	"github.com/bivyfn/bivy/internal/signing"
 	"github.com/bivyfn/bivy/internal/store"
 	"github.com/bivyfn/bivy/internal/trigger"
-	"github.com/bivyfn/bivy/jobspecs"
 	"github.com/bivyfn/bivy/router"
 )
 
@@ -48,27 +45,32 @@ type server struct {
 	log     hclog.Logger
 	id      string
 	metrics *prometheus.Registry
-	stage   atomic.Int32
+	probes  listener.Probes
 
+	// listen sets these. A role that is off has no port.
+	apiPort, routerPort, rpcPort *listener.Port
+	ports                        []*listener.Port
+	identity                     *signing.Identity
+
+	// connect sets these.
 	nomad    *nomad.Client
 	consul   *consul.Client
 	store    *store.Store
 	mirror   *store.Mirror
 	catalog  *discovery.Catalog
 	signer   *signing.Signer
-	verifier *signing.Verifier
-	identity *signing.Identity
-	peers    peers
+	servers  *cluster.Servers
 	secrets  *secrets.Cache
 	guard    *access.Guard
 	archives archive.Storage
-	literals *lru.Cache[api.Checksum, []byte]
+	links    *archive.Links
 
-	api, public, rpc *listener
-	scheduler        schedulerLink
-	builder          atomic.Pointer[builder.Manager] // set while this process leads
-	router           *router.Router
-	invocations      *trigger.Invocations
+	// startRoles sets these.
+	scheduler   schedulerClient
+	builder     builder.Builder
+	router      *router.Router
+	traffic     cluster.Traffic
+	invocations *trigger.Invocations
 }
 
 // Run serves until ctx ends, and then finishes the calls in flight. It leaves allocations running.
@@ -76,22 +78,92 @@ func Run(ctx context.Context, config *Config, options Options) error {
 	if err := cmp.Or(config.Validate(), config.checkOwnBinary()); err != nil {
 		return err
 	}
-	s := &server{config: config, log: options.Logger, id: uuid.NewString(), metrics: prometheus.NewRegistry()}
-	defer s.closeListeners()
+	s := &server{config: config, log: options.Logger, id: uuid.NewString(), metrics: metrics.NewRegistry()}
+	defer s.closePorts()
 	if err := s.listen(); err != nil {
 		return err
 	}
-	if err := cmp.Or(s.encryptAPI(), s.encryptRPC()); err != nil {
-		return err
+	life := newLifecycle(ctx)
+	if err := s.start(life, options); err != nil {
+		life.fail(err)
 	}
-	return s.run(ctx, options)
+	return life.wait()
 }
 
-func (s *server) connect(ctx context.Context, private bool) (err error) {
-	if private {
-		forgetAgentVariables()
+// start returns once the server is ready, or is told to stop. Its layers stop in
+// the reverse of their order here, so that calls in flight keep all that they need.
+func (s *server) start(life *lifecycle, options Options) error {
+	var (
+		base    = life.layer()
+		calls   = life.layer() // what takes or makes calls
+		leaders = life.layer() // what another server should take over before this one finishes its calls
+		listing = life.layer() // what leads callers here
+	)
+	waiting, openRPC := listener.Deferred()
+	s.serve(base, s.rpcPort, waiting)
+	listing.run(s.delayShutdown)
+	if err := s.connect(life.ctx, options.Private); err != nil || life.ctx.Err() != nil {
+		return err
 	}
-	if s.nomad, s.consul, err = s.config.AgentClients(); err != nil {
+	base.run(s.mirror.Run)
+	base.run(s.secrets.Run)
+	base.run(s.guard.Run)
+	base.run(s.servers.Run)
+	if s.mirror.WaitFor(life.ctx, 0) != nil {
+		return nil
+	}
+	if err := s.startRoles(base, leaders); err != nil {
+		return err
+	}
+	openRPC(s.rpcHandler())
+	s.announce(base, discovery.ServerService, s.rpcPort, nil)
+
+	if s.config.has(roleRouter) {
+		calls.run(func(ctx context.Context) error { return s.router.Serve(ctx, s.routerPort) })
+		s.announce(listing, discovery.RouterService, s.routerPort, s.config.Router.Tags)
+	}
+	if s.config.has(roleTriggers) {
+		s.startTriggers(calls)
+	}
+	if s.config.has(roleAPI) {
+		calls.run(s.serveAPI)
+		s.announce(listing, discovery.APIService, s.apiPort, nil)
+	}
+	// The server is ready once writers would wait for it, and callers can find it.
+	found := s.servers.AwaitAnnounced(life.ctx, discovery.ServerService) &&
+		(!s.config.has(roleRouter) || s.servers.AwaitAnnounced(life.ctx, discovery.RouterService))
+	if found && s.probes.SetReady() {
+		s.log.Info("ready", "roles", s.config.Roles, "api", s.apiPort.URL(), "router", s.routerPort.URL())
+		if options.Ready != nil {
+			options.Ready(s.apiPort.URL(), s.routerPort.URL())
+		}
+	}
+	return nil
+}
+
+// delayShutdown turns the server unready when ctx ends, and holds up the layers
+// below for shutdown_delay, so that load balancers turn away first.
+func (s *server) delayShutdown(ctx context.Context) error {
+	<-ctx.Done()
+	if s.probes.SetStopping() {
+		delay, _ := s.config.shutdownDelay() // it has been validated
+		s.log.Info("stopping", "shutdown_delay", delay)
+		s.router.DisableKeepAlives()
+		time.Sleep(delay)
+	}
+	return nil
+}
+
+// connect makes the clients that the roles share. It waits for Consul, and returns nil if ctx ends first.
+func (s *server) connect(ctx context.Context, private bool) (err error) {
+	c := s.config
+	if private {
+		agentclient.ForgetVariables()
+	}
+	if s.nomad, err = agentclient.Nomad(*c.Nomad); err != nil {
+		return err
+	}
+	if s.consul, err = agentclient.Consul(*c.Consul, c.Watches.ConsulLimit()); err != nil {
 		return err
 	}
 	if err := s.openGuard(ctx); err != nil {
@@ -101,19 +173,17 @@ func (s *server) connect(ctx context.Context, private bool) (err error) {
 	s.store = store.New(s.consul)
 	s.mirror = store.NewMirror(s.store, s.log.Named("store"))
 	s.catalog = discovery.NewCatalog(s.consul, s.log.Named("catalog"))
-	for retry := blocking.NewBackoff(); ; {
-		if s.signer, err = s.store.Signer(ctx); err == nil {
-			break
+	readKey := func() (err error) {
+		if s.signer, err = s.store.Signer(ctx); err != nil {
+			s.log.Warn("waiting for Consul", "error", err)
 		}
-		s.log.Warn("waiting for Consul", "error", err)
-		if !blocking.Sleep(ctx, retry.NextBackOff()) {
-			return nil
-		}
-	}
-	if s.verifier, err = signing.NewVerifier(s.signer.PublicKey()); err != nil {
 		return err
 	}
-	if err := s.endorseRPC(); err != nil {
+	if blocking.Remote.Do(ctx, readKey, nil) != nil {
+		return nil
+	}
+	s.servers = cluster.New(cluster.Config{ID: s.id, Catalog: s.catalog, Mirror: s.mirror, Signer: s.signer, RequireTLS: c.TLS != nil})
+	if err := s.identity.Present(s.signer.Endorse(signing.ServerName, s.identity.Fingerprint())); err != nil {
 		return err
 	}
 	if private {
@@ -121,123 +191,9 @@ func (s *server) connect(ctx context.Context, private bool) (err error) {
 			return fmt.Errorf("clearing up after the last server: %w", err)
 		}
 	}
-	if s.archives, err = s.openArchives(ctx); err != nil {
+	if s.archives, err = c.Archives.Open(ctx, c.DataDir, s.log); err != nil {
 		return fmt.Errorf("opening the archive storage: %w", err)
 	}
+	s.links = archive.NewLinks(s.archives, s.signer, s.ownURL())
 	return nil
-}
-
-// forgetAgentVariables edits the process's environment, as Consul's client reads it whatever its configuration says.
-func forgetAgentVariables() {
-	for _, entry := range os.Environ() {
-		if name, _, _ := strings.Cut(entry, "="); strings.HasPrefix(name, "NOMAD_") || strings.HasPrefix(name, "CONSUL_") {
-			_ = os.Unsetenv(name) // fails only for a malformed name
-		}
-	}
-}
-
-// run starts the server in layers, and stops them from the top, so that calls
-// in flight keep all that they need.
-func (s *server) run(ctx context.Context, options Options) error {
-	life := newLifecycle(ctx)
-	base, front, duties, signs := life.layer(), life.layer(), life.layer(), life.layer()
-	openRPC := s.serveProbes(base)
-	s.giveNotice(signs)
-	if err := s.connect(life.ctx, options.Private); err != nil || life.ctx.Err() != nil {
-		life.fail(err)
-		return life.wait()
-	}
-	base.run(s.mirror.Run)
-	base.run(s.secrets.Run)
-	base.run(s.guard.Run)
-	s.followPeers(base)
-	if err := s.mirror.WaitFor(life.ctx, 0); err != nil {
-		return life.wait()
-	}
-	if err := s.startRoles(base, duties); err != nil {
-		life.fail(err)
-		return life.wait()
-	}
-	openRPC(s.rpcHandler())
-	base.run(s.announcer(discovery.ServerService, s.rpc, nil))
-
-	if s.config.has(roleRouter) {
-		front.run(func(ctx context.Context) error { return s.router.Serve(ctx, s.public) })
-		signs.run(s.announcer(discovery.RouterService, s.public, s.config.Router.Tags))
-	}
-	if s.config.has(roleTriggers) {
-		s.startTriggers(front)
-	}
-	if s.config.has(roleAPI) {
-		front.run(s.serveAPI)
-		signs.run(s.announcer(discovery.APIService, s.api, nil))
-	}
-	if s.awaitAnnounced(life.ctx) && s.stage.CompareAndSwap(starting, serving) {
-		s.log.Info("ready", "roles", s.config.Roles, "api", s.api.url(), "router", s.public.url())
-		if options.Ready != nil {
-			options.Ready(s.api.url(), s.public.url())
-		}
-	}
-	return life.wait()
-}
-
-// startRoles puts in duties what another server should take over before this one finishes its calls.
-func (s *server) startRoles(l, duties *layer) error {
-	platform, err := s.platform()
-	if err != nil {
-		return err
-	}
-	if err := s.startDownloads(l, &platform); err != nil {
-		return err
-	}
-	s.startScheduler(l, duties, platform)
-	if err := s.startBuilder(duties, platform); err != nil {
-		return err
-	}
-	if err := s.startCollector(duties); err != nil {
-		return err
-	}
-	s.openInvocations(l)
-	accessLog, err := s.openAccessLog(l)
-	if err != nil {
-		return err
-	}
-	proxies, _ := s.config.Router.proxyNetworks() // they have been validated
-	// The API calls functions through a router of its own, public or not.
-	s.router = router.New(router.Config{
-		ID: s.id, Mirror: s.mirror, Catalog: s.catalog, Signer: s.signer, Scheduler: s.scheduler, Logger: s.log.Named(roleRouter),
-		Invocations: s.invocations, Keys: bearerKeys{s.secrets}, AccessLog: accessLog, TrustedProxies: proxies,
-	})
-	l.run(s.router.Run)
-	s.startMonitoring(l)
-	return nil
-}
-
-func (s *server) platform() (jobspecs.Platform, error) {
-	w := s.config.Workers
-	platform := jobspecs.Platform{Driver: w.Driver, WorkerPath: w.Path, PublicKey: s.signer.PublicKey(), TLS: s.config.TLS != nil, Datacenters: w.Datacenters, Env: w.Env, ExecVolumes: w.execVolumes()}
-	platform.System, platform.Arch = w.machine()
-	var err error
-	if platform.WorkerPath == "" {
-		platform.WorkerPath, err = os.Executable()
-	}
-	return platform, err
-}
-
-func (s *server) serveAPI(ctx context.Context) error {
-	allow, err := apiserver.ParseFetchPolicy(s.config.Archives.AllowFetch)
-	if err != nil {
-		return err
-	}
-	temp := filepath.Join(s.config.DataDir, "incoming")
-	if err := cmp.Or(os.RemoveAll(temp), os.MkdirAll(temp, 0o700)); err != nil {
-		return err
-	}
-	log := s.log.Named(roleAPI)
-	return s.api.serve(ctx, s.withProbes(apiserver.New(apiserver.Config{
-		Store: s.store, Mirror: s.mirror, Archives: s.archives, Scheduler: s.scheduler, Caller: s.router, Cluster: newCluster(s),
-		Metrics: s.metricsHandler(), Workflows: s.workflows(), Invocations: s.invocations, Access: s.access(),
-		Life:    ctx,
-		TempDir: temp, AllowedHosts: s.config.API.AllowedHosts, NomadUI: s.nomadUI(), FetchAllow: allow, Logger: log,
-	})), log)
 }

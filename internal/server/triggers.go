@@ -9,8 +9,11 @@ import (
 	"github.com/bivyfn/bivy/internal/trigger"
 )
 
-// asyncLock is apart from the triggers' own, so that timers move on while a stopping server finishes slow calls.
-const asyncLock = "async"
+func (s *server) openInvocations(l *layer) {
+	s.invocations = trigger.NewInvocations(s.config.NATS, s.config.Async, s.mirror)
+	s.metrics.MustRegister(s.invocations.Collectors()...)
+	l.closeAfter(s.invocations.Close)
+}
 
 // startTriggers has only the triggers' leader make stored calls. That server then
 // knows all the calls that run together, and so which one to blame for a crash.
@@ -24,13 +27,13 @@ func (s *server) startTriggers(l *layer) {
 	l.run(func(ctx context.Context) error {
 		var delivering sync.WaitGroup
 		defer delivering.Wait()
-		return s.store.Lead(ctx, roleTriggers, s.rpc.address, log, func(ctx context.Context, _ store.Term) error {
+		return s.store.Lead(ctx, store.TriggersLock, s.rpcPort.Address, log, func(ctx context.Context, _ store.Term) error {
 			term, end := context.WithCancel(ctx)
 			defer end()
 			if s.config.NATS.Require() == nil {
 				delivering.Go(func() {
 					// Lead returns only once term has ended.
-					_ = s.store.Lead(term, asyncLock, s.rpc.address, s.log.Named(asyncLock), func(ctx context.Context, _ store.Term) error {
+					_ = s.store.Lead(term, store.AsyncLock, s.rpcPort.Address, s.log.Named(store.AsyncLock), func(ctx context.Context, _ store.Term) error {
 						role.Deliver(ctx)
 						return nil
 					})
@@ -41,19 +44,16 @@ func (s *server) startTriggers(l *layer) {
 	})
 }
 
-// Admit refuses an object that this cluster is not set up to run.
-func (c cluster) Admit(o api.Object) error {
+// admitTrigger refuses a trigger that this cluster is not set up to run.
+func (s *server) admitTrigger(o api.Object) error {
 	switch o := o.(type) {
 	case *api.Queue:
-		return c.config.NATS.Admit(o)
+		return s.config.NATS.Admit(o)
 	case *api.Watch:
-		return c.config.Watches.Admit(o)
+		return s.config.Watches.Admit(o)
 	case *api.Route:
-		if err := (bearerKeys{c.secrets}).admit(o); err != nil {
-			return err
-		}
 		if o.Spec.Async {
-			return c.config.NATS.Require()
+			return s.config.NATS.Require()
 		}
 	}
 	return nil

@@ -19,6 +19,17 @@ const (
 	renewInterval = sessionTTL / 4
 )
 
+// The locks, each of which has one leader.
+const (
+	SchedulerLock = "scheduler"
+	BuilderLock   = "builder"
+	TriggersLock  = "triggers"
+	// AsyncLock is apart from the triggers' own, so that timers move on while a stopping server finishes slow calls.
+	AsyncLock = "async"
+	// CollectorLock is held by the server that deletes unused archives.
+	CollectorLock = "collector"
+)
+
 // Term is one stretch of leadership.
 type Term struct {
 	// Number is greater than that of every earlier term.
