@@ -34,6 +34,7 @@ linters:
             - "!$test"
             - "!${base-path}/internal/server/**"
             - "!${base-path}/internal/command/**"
+            - "!${base-path}/internal/trigger/**"
             - "!${base-path}/cmd/**"
             - "!${base-path}/e2e/**"
           deny:
@@ -41,8 +42,23 @@ linters:
             - { pkg: github.com/bivyfn/bivy/router$, desc: *role }
             - { pkg: github.com/bivyfn/bivy/scheduler$, desc: *role }
             - { pkg: github.com/bivyfn/bivy/builder$, desc: *role }
-            - { pkg: github.com/bivyfn/bivy/internal/trigger$, desc: *role }
+            - { pkg: github.com/bivyfn/bivy/internal/trigger, desc: *role }
             - { pkg: github.com/bivyfn/bivy/internal/worker$, desc: *role }
+        # The packages of the triggers role may import one another, so they have a rule of their own.
+        triggers:
+          files: ["${base-path}/internal/trigger/**", "!$test"]
+          deny:
+            - { pkg: github.com/bivyfn/bivy/internal/apiserver$, desc: *role }
+            - { pkg: github.com/bivyfn/bivy/router$, desc: *role }
+            - { pkg: github.com/bivyfn/bivy/scheduler$, desc: *role }
+            - { pkg: github.com/bivyfn/bivy/builder$, desc: *role }
+            - { pkg: github.com/bivyfn/bivy/internal/worker$, desc: *role }
+        brokers:
+          files: ["${base-path}/internal/trigger/*.go", "${base-path}/internal/trigger/{broker,queue,timer,watch}/*.go", "!$test"]
+          deny:
+            - { pkg: github.com/nats-io, desc: &broker only a broker's own package knows which broker it is }
+            - { pkg: github.com/bivyfn/bivy/internal/trigger/natsconn, desc: *broker }
+            - { pkg: github.com/bivyfn/bivy/internal/trigger/broker/, desc: *broker }
 
 formatters:
   enable:

@@ -11,7 +11,6 @@ import (
 	"github.com/bivyfn/bivy/api"
 	"github.com/bivyfn/bivy/e2e/internal/harness"
 	"github.com/bivyfn/bivy/internal/devcluster"
-	"github.com/bivyfn/bivy/internal/trigger/broker"
 )
 
 func TestAQueuesBacklogOutlastsIt(t *testing.T) {
@@ -27,7 +26,7 @@ func TestAQueuesBacklogOutlastsIt(t *testing.T) {
 	create := func(name, topic string, flags ...string) {
 		c.MustRun(t, append([]string{"queue", "create", "-topic", topic, "-content-type", "text/plain", "-function", r.name, name}, flags...)...)
 	}
-	senders := map[string]broker.Conn{}
+	senders := map[string]queueClient{}
 	for _, queueType := range queueTypes {
 		create("deleted-"+queueType, "a", "-type", queueType)
 		create("old-"+queueType, "b", "-type", queueType)

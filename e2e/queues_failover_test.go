@@ -22,7 +22,7 @@ import (
 
 // queueTally sends numbered messages through one broker, and counts the answers.
 type queueTally struct {
-	conn broker.Conn
+	conn queueClient
 
 	mu      sync.Mutex
 	answers map[broker.ID]bool

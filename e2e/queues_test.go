@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -17,24 +18,26 @@ import (
 	"github.com/bivyfn/bivy/e2e/internal/harness"
 	"github.com/bivyfn/bivy/internal/devcluster"
 	"github.com/bivyfn/bivy/internal/trigger/broker"
+	"github.com/bivyfn/bivy/internal/trigger/natsconn"
+	"github.com/bivyfn/bivy/internal/trigger/registry"
 )
 
 var queueTypes = []string{api.QueueJetStream, api.QueueNATSStreaming}
 
-func dialQueueBroker(t *testing.T, url, queueType, name string) (conn broker.Conn) {
+// queueClient publishes messages that have no key or headers.
+type queueClient struct{ broker.Conn }
+
+func (c queueClient) Publish(ctx context.Context, topic string, data []byte) error {
+	return c.Conn.Publish(ctx, topic, broker.Content{Data: data})
+}
+
+func dialQueueBroker(t *testing.T, url, queueType, name string) queueClient {
 	t.Helper()
-	dial := func(options ...nats.Option) (*nats.Conn, error) {
-		return nats.Connect(url, append(options, nats.Timeout(harness.Patience))...)
-	}
-	var err error
-	if queueType == api.QueueJetStream {
-		conn, err = broker.DialJetStream(dial, name, 1)
-	} else {
-		conn, err = broker.DialStreaming(dial, name, name, devcluster.StreamingCluster)
-	}
+	brokers := registry.Brokers(&natsconn.Config{URL: url, Replicas: 1, StreamingCluster: devcluster.StreamingCluster})
+	conn, err := brokers.Dial(t.Context(), queueType, broker.Client{Durable: name, Name: name})
 	require.NoError(t, err)
 	t.Cleanup(conn.Close)
-	return conn
+	return queueClient{conn}
 }
 
 func awaitQueue(t *testing.T, c *harness.Cluster, name string, state api.TriggerState) (q *api.Queue) {

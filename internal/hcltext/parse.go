@@ -83,7 +83,8 @@ func (b *Budget) ParseJSON(filename string, src []byte) (hcl.Body, hcl.Diagnosti
 }
 
 // DecodeFile reads a file of settings, which has no variables or functions, into a struct with hcl tags.
-func DecodeFile(path string, target any) error {
+// blocks has more such structs, for optional blocks that target lacks, by name.
+func DecodeFile(path string, target any, blocks map[string]any) error {
 	src, err := textfile.Read(path)
 	if err != nil {
 		return err
@@ -92,10 +93,29 @@ func DecodeFile(path string, target any) error {
 	body, diags := b.Parse(path, src)
 	if body != nil {
 		if diags = b.settle(body); !diags.HasErrors() {
-			diags = gohcl.DecodeBody(body, nil, target)
+			diags = decode(body, target, blocks)
 		}
 	}
 	return errors.Join(diags.Errs()...)
+}
+
+func decode(body hcl.Body, target any, blocks map[string]any) hcl.Diagnostics {
+	var schema hcl.BodySchema
+	for name := range blocks {
+		schema.Blocks = append(schema.Blocks, hcl.BlockHeaderSchema{Type: name})
+	}
+	content, rest, diags := body.PartialContent(&schema)
+	seen := map[string]bool{}
+	for _, block := range content.Blocks {
+		if seen[block.Type] {
+			diags = append(diags, &hcl.Diagnostic{
+				Severity: hcl.DiagError, Summary: "Duplicate " + block.Type + " block", Detail: "Only one is allowed in a file.", Subject: &block.DefRange,
+			})
+		}
+		seen[block.Type] = true
+		diags = append(diags, gohcl.DecodeBody(block.Body, nil, blocks[block.Type])...)
+	}
+	return append(diags, gohcl.DecodeBody(rest, nil, target)...)
 }
 
 // settle replaces each expression with its value. It leaves those with other mistakes for the decoder to report.

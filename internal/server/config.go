@@ -16,7 +16,11 @@ import (
 	"github.com/bivyfn/bivy/internal/archive"
 	"github.com/bivyfn/bivy/internal/hcltext"
 	"github.com/bivyfn/bivy/internal/listener"
-	"github.com/bivyfn/bivy/internal/trigger"
+	"github.com/bivyfn/bivy/internal/trigger/async"
+	"github.com/bivyfn/bivy/internal/trigger/broker"
+	"github.com/bivyfn/bivy/internal/trigger/natsconn"
+	"github.com/bivyfn/bivy/internal/trigger/registry"
+	"github.com/bivyfn/bivy/internal/trigger/watch"
 )
 
 // The roles that a server can take.
@@ -48,9 +52,9 @@ type Config struct {
 	Downloads *DownloadsConfig           `hcl:"downloads,block"`
 	Builds    *builder.Settings          `hcl:"builds,block"`
 	Archives  *archive.Config            `hcl:"archives,block"`
-	NATS      *trigger.NATSConfig        `hcl:"nats,block"`
-	Async     *trigger.AsyncConfig       `hcl:"async,block"`
-	Watches   *trigger.WatchesConfig     `hcl:"watches,block"`
+	NATS      *natsconn.Config           `hcl:"nats,block"`
+	Async     *async.Config              `hcl:"async,block"`
+	Watches   *watch.Config              `hcl:"watches,block"`
 	Workflows *apiserver.WorkflowsConfig `hcl:"workflows,block"`
 	AccessLog *AccessLogConfig           `hcl:"access_log,block"`
 	// TLS is nil for a plain API and plain calls.
@@ -58,6 +62,9 @@ type Config struct {
 
 	// ShutdownDelay is how long a server goes on answering after it has turned unready.
 	ShutdownDelay string `hcl:"shutdown_delay,optional"`
+
+	// Brokers hold the blocks that are their own. Those for NATS point at the NATS field, so it must not be replaced.
+	Brokers broker.Set
 }
 
 // APIConfig is the api block.
@@ -106,6 +113,7 @@ type AccessLogConfig struct {
 
 // DefaultConfig keeps everything on loopback.
 func DefaultConfig() *Config {
+	nats := &natsconn.Config{}
 	return &Config{
 		Roles:     allRoles(),
 		LogLevel:  "info",
@@ -118,9 +126,10 @@ func DefaultConfig() *Config {
 		Downloads: &DownloadsConfig{},
 		Builds:    &builder.Settings{Concurrency: 2, Memory: 1024},
 		Archives:  &archive.Config{},
-		NATS:      &trigger.NATSConfig{},
-		Async:     &trigger.AsyncConfig{},
-		Watches:   &trigger.WatchesConfig{},
+		NATS:      nats,
+		Brokers:   registry.Brokers(nats),
+		Async:     &async.Config{},
+		Watches:   &watch.Config{},
 		Workflows: &apiserver.WorkflowsConfig{},
 		AccessLog: &AccessLogConfig{},
 	}
@@ -130,7 +139,7 @@ func DefaultConfig() *Config {
 func (c *Config) Load(paths ...string) error {
 	var mistakes []error
 	for _, path := range paths {
-		mistakes = append(mistakes, hcltext.DecodeFile(path, c))
+		mistakes = append(mistakes, hcltext.DecodeFile(path, c, c.Brokers.Blocks()))
 	}
 	return errors.Join(mistakes...)
 }
@@ -162,7 +171,7 @@ func (c *Config) Validate() error {
 	_, err = c.Router.proxyNetworks()
 	check(err == nil, "router.trusted_proxies: %v", err)
 	mistakes = append(mistakes, apiserver.ValidateNomadUI(c.API.NomadUI), c.Workers.Volumes.Validate(), c.Workers.validatePlatform())
-	mistakes = append(mistakes, c.Archives.Validate(), c.NATS.Validate(), c.Async.Validate(), c.Watches.Validate(), c.Workflows.Validate(), c.Downloads.validate())
+	mistakes = append(mistakes, c.Archives.Validate(), c.NATS.Validate(), c.Brokers.Validate(), c.Async.Validate(), c.Watches.Validate(), c.Workflows.Validate(), c.Downloads.validate())
 	_, err = c.shutdownDelay()
 	return errors.Join(append(mistakes, err)...)
 }

@@ -42,7 +42,7 @@ func (s *server) startRoles(base, leaders *layer) error {
 			return err
 		}
 	}
-	s.openInvocations(base)
+	s.openTriggers(base)
 	return s.startRouter(base)
 }
 

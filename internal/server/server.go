@@ -26,6 +26,7 @@ import (
 	"github.com/bivyfn/bivy/internal/signing"
 	"github.com/bivyfn/bivy/internal/store"
 	"github.com/bivyfn/bivy/internal/trigger"
+	"github.com/bivyfn/bivy/internal/trigger/async"
 	"github.com/bivyfn/bivy/router"
 )
 
@@ -70,7 +71,8 @@ type server struct {
 	builder     builder.Builder
 	router      *router.Router
 	traffic     cluster.Traffic
-	invocations *trigger.Invocations
+	invocations *async.Invocations
+	sources     trigger.Sources
 }
 
 // Run serves until ctx ends, and then finishes the calls in flight. It leaves allocations running.

@@ -7,10 +7,14 @@ import (
 	"github.com/bivyfn/bivy/api"
 	"github.com/bivyfn/bivy/internal/store"
 	"github.com/bivyfn/bivy/internal/trigger"
+	"github.com/bivyfn/bivy/internal/trigger/async"
+	"github.com/bivyfn/bivy/internal/trigger/registry"
 )
 
-func (s *server) openInvocations(l *layer) {
-	s.invocations = trigger.NewInvocations(s.config.NATS, s.config.Async, s.mirror)
+// openTriggers makes what every server needs to admit triggers and to accept async calls.
+func (s *server) openTriggers(l *layer) {
+	s.sources = registry.Sources(registry.Config{Nomad: s.nomad, Consul: s.consul, Brokers: s.config.Brokers, Watches: s.config.Watches})
+	s.invocations = async.NewInvocations(s.config.NATS, s.config.Async, s.mirror)
 	s.metrics.MustRegister(s.invocations.Collectors()...)
 	l.closeAfter(s.invocations.Close)
 }
@@ -19,42 +23,33 @@ func (s *server) openInvocations(l *layer) {
 // knows all the calls that run together, and so which one to blame for a crash.
 func (s *server) startTriggers(l *layer) {
 	log := s.log.Named(roleTriggers)
-	role := trigger.NewRole(trigger.Config{
-		Store: s.store, Mirror: s.mirror, Caller: s.router, Invocations: s.invocations, Nomad: s.nomad, Consul: s.consul,
-		NATS: s.config.NATS, Watches: s.config.Watches, Logger: log,
-	})
-	s.metrics.MustRegister(role.Collectors()...)
+	manager := trigger.NewManager(trigger.Config{Store: s.store, Mirror: s.mirror, Caller: s.router, Calls: s.invocations.Store, Sources: s.sources, Logger: log})
+	dispatcher := async.NewDispatcher(manager, s.invocations)
+	s.metrics.MustRegister(manager.Collectors()...)
 	l.run(func(ctx context.Context) error {
 		var delivering sync.WaitGroup
 		defer delivering.Wait()
 		return s.store.Lead(ctx, store.TriggersLock, s.rpcPort.Address, log, func(ctx context.Context, _ store.Term) error {
 			term, end := context.WithCancel(ctx)
 			defer end()
-			if s.config.NATS.Require() == nil {
+			if s.invocations.Require() == nil {
 				delivering.Go(func() {
 					// Lead returns only once term has ended.
 					_ = s.store.Lead(term, store.AsyncLock, s.rpcPort.Address, s.log.Named(store.AsyncLock), func(ctx context.Context, _ store.Term) error {
-						role.Deliver(ctx)
+						dispatcher.Lead(ctx)
 						return nil
 					})
 				})
 			}
-			return role.Run(term)
+			return manager.Lead(term)
 		})
 	})
 }
 
 // admitTrigger refuses a trigger that this cluster is not set up to run.
 func (s *server) admitTrigger(o api.Object) error {
-	switch o := o.(type) {
-	case *api.Queue:
-		return s.config.NATS.Admit(o)
-	case *api.Watch:
-		return s.config.Watches.Admit(o)
-	case *api.Route:
-		if o.Spec.Async {
-			return s.config.NATS.Require()
-		}
+	if route, ok := o.(*api.Route); ok && route.Spec.Async {
+		return s.invocations.Require()
 	}
-	return nil
+	return s.sources.Admit(o)
 }

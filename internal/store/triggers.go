@@ -52,7 +52,26 @@ func (s *Store) PutTriggerRecord(ctx context.Context, uid string, record Trigger
 	return nil
 }
 
-// Cursor reads how far a trigger has come into value. The index is 0 if it has saved nothing.
+// CursorOf reads how far a trigger has come into value. The index is 0 if it has saved nothing.
+//
+// It reads the trigger at the same instant, and fails if that is gone or unreadable. A mirror keeps the
+// old spec of one that a later release has rewritten, and that spec must not move the cursor back.
+func (s *Store) CursorOf(ctx context.Context, trigger api.Object, value any) (index uint64, err error) {
+	key := api.KeyOf(trigger)
+	pairs, err := s.readMany(ctx, []string{objectPath(key), triggersPrefix + trigger.Meta().UID + cursorName})
+	if err != nil {
+		return 0, err
+	}
+	if len(pairs) == 0 || pairs[0].Key != objectPath(key) {
+		return 0, notFound(key)
+	}
+	if err := decode(pairs[0].Key, pairs[0].Value, key.Kind.New()); err != nil || len(pairs) == 1 {
+		return 0, err
+	}
+	return pairs[1].ModifyIndex, decode(pairs[1].Key, pairs[1].Value, value)
+}
+
+// Cursor is CursorOf for a trigger that has been deleted.
 func (s *Store) Cursor(ctx context.Context, uid string, value any) (index uint64, err error) {
 	pair, _, err := s.consul.KV().Get(triggersPrefix+uid+cursorName, readOptions(ctx))
 	if err != nil {

@@ -5,109 +5,107 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strconv"
 	"time"
 
 	"github.com/bivyfn/bivy/api"
-	"github.com/bivyfn/bivy/internal/blocking"
-	"github.com/bivyfn/bivy/internal/trigger/broker"
 	"github.com/bivyfn/bivy/internal/trigger/deliver"
 )
 
-const (
-	// stopGrace is how long running calls may go on when a queue or watch is changed, or its server stops.
-	stopGrace     = 5 * time.Second
-	countInterval = time.Second
-)
+// StopGrace is how long a running call may go on when its trigger is changed, or its server stops.
+const StopGrace = 5 * time.Second
 
-// origin is what a stored event keeps of its trigger, which may be changed or gone by the next attempt.
-type origin struct {
-	UID        string `json:"uid"`
-	MaxRetries int    `json:"max_retries"`
-	// Message is set for a queue, and Object, the name of what changed, for a watch.
-	Message *messageOrigin `json:"message,omitempty"`
-	Object  string         `json:"object,omitempty"`
+// WithGrace returns a context that ends StopGrace after ctx does, or from now if ctx has ended.
+func WithGrace(ctx context.Context) (context.Context, context.CancelFunc) {
+	work, abort := context.WithCancel(context.WithoutCancel(ctx))
+	detach := context.AfterFunc(ctx, func() { time.AfterFunc(StopGrace, abort) })
+	return work, func() { detach(); abort() }
 }
 
-// delivery is a message, a change or an async call on its way. It works
-// the same whether that comes from its source or from the store.
-type delivery struct {
-	*Role
-	job  deliver.Job
-	call *deliver.Call
-	// origin is zero for an async call.
-	origin origin
-	// broker gives a connection for the topics of a message's queue.
-	broker func() (broker.Conn, error)
+// Retries gives a max_retries setting, or its default.
+func Retries(setting *int) int { return *cmp.Or(setting, new(api.DefaultMaxRetries)) }
+
+// Origin is what a stored event keeps of its trigger, which may be changed or gone by the next attempt.
+// A kind that needs more embeds it in a struct of its own, and finds that as JSON in Call.Origin.
+type Origin struct {
+	// UID is empty for an async call.
+	UID        string `json:"uid"`
+	MaxRetries int    `json:"max_retries"`
+}
+
+func (o Origin) common() Origin { return o }
+
+// anyOrigin is an Origin, or a struct that embeds one.
+type anyOrigin interface{ common() Origin }
+
+// Delivery is an event or an async call that ends as done or as a dead letter.
+// It works the same whether that comes from its source or from the store.
+type Delivery struct {
+	deliver.Job
+	Call *deliver.Call
+	// AttemptHeader, if set, names a header for the number of each attempt.
+	AttemptHeader string
+	// KeepFailure stores an event that is given up on. Unless it is replaced, it adds a dead letter.
+	KeepFailure func(context.Context, *deliver.Reply) error
+
+	manager *Manager
+	origin  anyOrigin
 	// reportedAt is one more than the attempts at the last failure to store a dead letter.
 	reportedAt int
 }
 
-// newDelivery returns one whose answer or dead letter still gets stopGrace after ctx has ended.
-func (r *Role) newDelivery(ctx context.Context, call *deliver.Call, from origin, target api.FunctionReference) *delivery {
-	d := &delivery{Role: r, call: call, origin: from}
-	d.job = deliver.Job{
-		Namespace: call.Namespace, Target: target, Policy: deliver.Policy{Retries: from.MaxRetries}, Progress: call.Progress(), Keep: deliver.MaxResult,
-		Begin:   func(attempt int) (deliver.Request, error) { return d.request(attempt), nil },
-		Observe: d.observe,
-		Bury:    func(reply *deliver.Reply) error { return d.bury(ctx, reply) },
+// NewDelivery returns one whose dead letter still gets StopGrace after ctx has ended.
+func (m *Manager) NewDelivery(ctx context.Context, call *deliver.Call, target api.FunctionReference, from anyOrigin) *Delivery {
+	d := &Delivery{Call: call, manager: m, origin: from}
+	d.KeepFailure = func(ctx context.Context, reply *deliver.Reply) error {
+		return m.Calls.AddDeadLetter(ctx, call, reply, false)
 	}
-	if d.kind() == api.KindWatch {
-		d.job.Series = from.UID
+	d.Job = deliver.Job{
+		Namespace: call.Namespace, Target: target, Policy: deliver.Policy{Retries: from.common().MaxRetries}, Progress: call.Progress(), Keep: deliver.MaxResult,
+		Begin: d.request, Observe: d.observe,
+		DeadLetter: func(reply *deliver.Reply) error { return d.giveUp(ctx, reply) },
 	}
 	return d
 }
 
-// kind is empty for an async call.
-func (d *delivery) kind() api.Kind {
-	if d.call.Trigger == nil {
-		return ""
+// Resume makes the delivery of a stored event, which follows its trigger to another function.
+func (m *Manager) Resume(ctx context.Context, event *deliver.Call) (*Delivery, error) {
+	var from Origin
+	if err := json.Unmarshal(event.Origin, &from); err != nil {
+		return nil, err
 	}
-	return d.call.Trigger.Kind
-}
-
-func (d *delivery) request(attempt int) deliver.Request {
-	request := *d.call.Request
-	request.Header = request.Header.Clone()
-	switch d.kind() {
-	case "":
-		request.Header.Set(api.InvocationHeader, d.call.ID)
-		request.Header.Set("X-Fission-Invocation-Attempt", strconv.Itoa(attempt))
-		request.Header.Set("X-Fission-Invocation-Depth", "0")
-	case api.KindWatch:
-		request.Header.Set("X-Fission-Watch-Attempt", strconv.Itoa(attempt))
+	target := api.FunctionReference{Name: event.Function, Version: event.Version}
+	current, _ := m.Mirror.Get(*event.Trigger).(api.EventTrigger)
+	if current == nil || current.Meta().UID != from.UID {
+		current = nil
+	} else if !slices.ContainsFunc(current.Target().Shares(), func(s api.FunctionShare) bool {
+		return s.Name == event.Function && s.Version == event.Version && s.Weight > 0
+	}) {
+		target = current.Target()
 	}
-	return request
-}
-
-// runner returns nil unless the event's trigger runs here.
-func (d *delivery) runner() *runner {
-	found, _ := d.active.Load(d.origin.UID)
-	r, _ := found.(*runner)
-	return r
-}
-
-func (d *delivery) observe(reply *deliver.Reply) {
-	if r := d.runner(); r != nil {
-		r.observe(reply)
+	d := m.NewDelivery(ctx, event, target, from)
+	if resumer, ok := m.Sources[event.Trigger.Kind].(Resumer); ok {
+		return d, resumer.Resume(ctx, d, current)
 	}
+	return d, nil
 }
 
-func (d *delivery) report(err error) {
-	if r := d.runner(); r != nil {
-		r.report(err)
-	} else {
-		d.Logger.Warn("a stored call has a problem", "namespace", d.call.Namespace, "id", d.call.ID, "error", err)
-	}
+// Run sees the delivery through. Once ctx ends it starts no new call, and once calls ends it drops the one that runs.
+func (d *Delivery) Run(ctx, calls context.Context) (deliver.End, *deliver.Reply) {
+	return d.manager.Deliverer.Run(ctx, calls, &d.Job)
 }
 
-// update makes the call ready to be stored, after an attempt that ended with cause.
-func (d *delivery) update(cause error) *deliver.Call {
-	call := d.call
-	call.Advance(d.job.Progress, cause)
+// Calls returns the store of waiting calls and dead letters.
+func (d *Delivery) Calls() *deliver.Store { return d.manager.Calls }
+
+// Update makes the call ready to be stored, after an attempt that ended with cause.
+func (d *Delivery) Update(cause error) *deliver.Call {
+	call := d.Call
+	call.Advance(d.Progress, cause)
 	// The function's name is part of where a call is stored, so it is set only once.
-	if call.Function == "" || call.Function == d.job.Function.Name {
-		call.Function, call.Version = d.job.Function.Name, d.job.Function.Version
+	if call.Function == "" || call.Function == d.Function.Name {
+		call.Function, call.Version = d.Function.Name, d.Function.Version
 	}
 	if call.Trigger != nil && call.Origin == nil {
 		call.Origin, _ = json.Marshal(d.origin) // plain data
@@ -115,49 +113,57 @@ func (d *delivery) update(cause error) *deliver.Call {
 	return call
 }
 
-// bury gives up, unless there is no place to keep what failed.
-func (d *delivery) bury(ctx context.Context, reply *deliver.Reply) (err error) {
-	ctx, done := withGrace(ctx)
-	defer done()
-	call := d.update(reply.Err)
-	if m := d.origin.Message; m != nil && m.ErrorTopic != "" {
-		err = d.buryInTopic(ctx, reply)
-	} else {
-		err = d.Invocations.Bury(ctx, call, reply, false)
-	}
-	name := cmp.Or(call.Event, "the call")
-	switch {
-	case err == nil:
-		d.metrics.buried.WithLabelValues(cmp.Or(string(d.kind()), "async")).Inc()
-		d.report(fmt.Errorf("gave up on %s at attempt %d: %w", name, call.Attempts, reply.Err))
-	case ctx.Err() == nil && d.reportedAt != call.Attempts+1:
-		d.reportedAt = call.Attempts + 1
-		d.report(fmt.Errorf("%s is kept, as its dead letter cannot be stored: %s; %v", name, api.AsError(err).Message, reply.Err))
+// Abandon makes a dead letter of an event without a call, if that leaves room for the failures of others.
+func (d *Delivery) Abandon(ctx context.Context, cause error) error {
+	err := d.Calls().AddDeadLetter(ctx, d.Update(cause), nil, true)
+	if err == nil {
+		d.manager.metrics.gaveUp(d.Call)
 	}
 	return err
 }
 
-// withGrace returns a context that ends stopGrace after ctx does, or from now if ctx has ended.
-func withGrace(ctx context.Context) (context.Context, context.CancelFunc) {
-	work, abort := context.WithCancel(context.WithoutCancel(ctx))
-	detach := context.AfterFunc(ctx, func() { time.AfterFunc(stopGrace, abort) })
-	return work, func() { detach(); abort() }
+// Report shows a problem in the trigger's status, or only logs it if the trigger does not run here.
+func (d *Delivery) Report(err error) {
+	if r := d.runner(); r != nil {
+		r.Report(err)
+	} else {
+		d.manager.Logger.Warn("a stored call has a problem", "namespace", d.Call.Namespace, "id", d.Call.ID, "error", err)
+	}
 }
 
-// countDeadLetters keeps each trigger's status, and the metric, in step with the store.
-func (m *manager) countDeadLetters(ctx context.Context) {
-	defer m.metrics.deadLetters.Set(0)
-	var census deliver.Census
-	for took := time.Duration(0); blocking.Sleep(ctx, countInterval+10*took); {
-		began := time.Now()
-		if took = 0; m.Invocations.Count(ctx, &census) != nil {
-			continue
-		}
-		took = min(time.Since(began), time.Second)
-		m.metrics.deadLetters.Set(float64(census.Total))
-		for _, found := range m.active.Range {
-			r := found.(*runner)
-			r.setDeadLetters(census.ByMark[deliver.Mark(r.uid())])
-		}
+func (d *Delivery) runner() *Runner { return d.manager.Runner(d.origin.common().UID) }
+
+func (d *Delivery) request(attempt int) (deliver.Request, error) {
+	request := *d.Call.Request
+	if request.Header = request.Header.Clone(); request.Header == nil {
+		request.Header = map[string][]string{}
 	}
+	if d.AttemptHeader != "" {
+		request.Header.Set(d.AttemptHeader, strconv.Itoa(attempt))
+	}
+	return request, nil
+}
+
+func (d *Delivery) observe(reply *deliver.Reply) {
+	if r := d.runner(); r != nil {
+		r.Observe(reply)
+	}
+}
+
+// giveUp fails if there is no place to keep the event, which is then tried again.
+func (d *Delivery) giveUp(ctx context.Context, reply *deliver.Reply) error {
+	ctx, done := WithGrace(ctx)
+	defer done()
+	call := d.Update(reply.Err)
+	name := cmp.Or(call.Event, "the call")
+	err := d.KeepFailure(ctx, reply)
+	switch {
+	case err == nil:
+		d.manager.metrics.gaveUp(call)
+		d.Report(fmt.Errorf("gave up on %s at attempt %d: %w", name, call.Attempts, reply.Err))
+	case ctx.Err() == nil && d.reportedAt != call.Attempts+1:
+		d.reportedAt = call.Attempts + 1
+		d.Report(fmt.Errorf("%s is kept, as its dead letter cannot be stored: %s; %v", name, api.AsError(err).Message, reply.Err))
+	}
+	return err
 }

@@ -4,20 +4,21 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/bivyfn/bivy/api"
+	"github.com/bivyfn/bivy/internal/trigger/deliver"
 )
 
-// metrics counts what timers, queues and watches do.
+// metrics counts what triggers do.
 type metrics struct {
-	deliveries, buried *prometheus.CounterVec
-	states             *prometheus.GaugeVec
-	deadLetters        prometheus.Gauge
+	deliveries, givenUp *prometheus.CounterVec
+	states              *prometheus.GaugeVec
+	deadLetters         prometheus.Gauge
 }
 
 func newMetrics() *metrics {
 	return &metrics{
 		deliveries: prometheus.NewCounterVec(prometheus.CounterOpts{
 			Name: "bivy_trigger_deliveries_total", Help: "Calls that timers, queues and watches made."}, []string{"kind", "result"}),
-		buried: prometheus.NewCounterVec(prometheus.CounterOpts{
+		givenUp: prometheus.NewCounterVec(prometheus.CounterOpts{
 			Name: "bivy_given_up_total", Help: "Messages, changes and async calls that were given up on."}, []string{"kind"}),
 		states: prometheus.NewGaugeVec(prometheus.GaugeOpts{
 			Name: "bivy_triggers", Help: "Timers, queues and watches that this server runs."}, []string{"kind", "state"}),
@@ -27,8 +28,8 @@ func newMetrics() *metrics {
 }
 
 // Collectors returns the Prometheus metrics.
-func (r *Role) Collectors() []prometheus.Collector {
-	return []prometheus.Collector{r.metrics.deliveries, r.metrics.buried, r.metrics.states, r.metrics.deadLetters}
+func (m *Manager) Collectors() []prometheus.Collector {
+	return []prometheus.Collector{m.metrics.deliveries, m.metrics.givenUp, m.metrics.states, m.metrics.deadLetters}
 }
 
 func (m *metrics) delivered(kind api.Kind, err error) {
@@ -52,22 +53,10 @@ func (m *metrics) moved(kind api.Kind, from, to api.TriggerState) {
 	}
 }
 
-type asyncMetrics struct {
-	accepted prometheus.Counter
-	attempts *prometheus.CounterVec
-	pending  prometheus.Gauge
-}
-
-func newAsyncMetrics() asyncMetrics {
-	return asyncMetrics{
-		accepted: prometheus.NewCounter(prometheus.CounterOpts{Name: "bivy_async_accepted_total", Help: "Async calls that were stored."}),
-		attempts: prometheus.NewCounterVec(prometheus.CounterOpts{
-			Name: "bivy_async_attempts_total", Help: "Attempts at async calls, by the state that they led to."}, []string{"state"}),
-		pending: prometheus.NewGauge(prometheus.GaugeOpts{Name: "bivy_async_pending", Help: "Async calls and stored events that this server has yet to finish."}),
+func (m *metrics) gaveUp(call *deliver.Call) {
+	kind := "async"
+	if call.Trigger != nil {
+		kind = string(call.Trigger.Kind)
 	}
-}
-
-// Collectors returns the Prometheus metrics of async calls.
-func (v *Invocations) Collectors() []prometheus.Collector {
-	return []prometheus.Collector{v.metrics.accepted, v.metrics.attempts, v.metrics.pending}
+	m.givenUp.WithLabelValues(kind).Inc()
 }

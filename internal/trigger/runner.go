@@ -2,7 +2,6 @@ package trigger
 
 import (
 	"context"
-	"fmt"
 	"sync"
 	"time"
 
@@ -11,24 +10,21 @@ import (
 	"github.com/bivyfn/bivy/api"
 	"github.com/bivyfn/bivy/internal/blocking"
 	"github.com/bivyfn/bivy/internal/store"
-	"github.com/bivyfn/bivy/internal/trigger/deliver"
 )
 
-const (
-	// recordInterval is the least time between two writes of one trigger's status.
-	recordInterval = time.Second
-	// steadyRun is how long a source must last for its next failure to count as a first.
-	steadyRun      = 30 * time.Second
-	maxErrorLength = 1000
-)
+// SteadyRun is how long a source must last for its next failure to count as a first.
+const SteadyRun = 30 * time.Second
 
-// runner runs one spec of one trigger, and keeps its status.
-type runner struct {
-	*manager
-	trigger api.EventTrigger
-	log     hclog.Logger
-	stop    context.CancelFunc
-	done    chan struct{}
+// Runner runs one spec of one trigger, and keeps its status. A change to the spec ends it and starts another.
+type Runner struct {
+	*Manager
+	// Trigger is shared, and must not be changed.
+	Trigger api.EventTrigger
+
+	term *term
+	log  hclog.Logger
+	stop context.CancelFunc
+	done chan struct{}
 
 	statusMu sync.Mutex
 	status   api.TriggerStatus
@@ -36,138 +32,78 @@ type runner struct {
 }
 
 // start runs a trigger once previous, if any, has ended.
-func (m *manager) start(ctx context.Context, t api.EventTrigger, previous *runner) *runner {
+func (t *term) start(ctx context.Context, trigger api.EventTrigger, previous *Runner) *Runner {
 	ctx, stop := context.WithCancel(ctx)
-	r := &runner{
-		manager: m, trigger: t, stop: stop, done: make(chan struct{}), unsaved: make(chan struct{}, 1),
-		log: m.Logger.With("namespace", t.Meta().Namespace, string(t.Kind()), t.Meta().Name),
+	r := &Runner{
+		Manager: t.Manager, Trigger: trigger, term: t, stop: stop, done: make(chan struct{}), unsaved: make(chan struct{}, 1),
+		log: t.Logger.With("namespace", trigger.Meta().Namespace, string(trigger.Kind()), trigger.Meta().Name),
 	}
-	m.running.Go(func() {
+	t.work.Go(func() {
 		defer close(r.done)
 		if previous != nil {
 			<-previous.done
 		}
-		if records, err := m.Store.TriggerRecords(ctx, r.uid()); err == nil {
-			r.status = records[r.uid()].Status
-		}
-		r.status.State = api.TriggerPending // the saved state is another spec's or server's
-		m.metrics.moved(t.Kind(), "", api.TriggerPending)
-		defer r.edit(func(s *api.TriggerStatus) { m.metrics.moved(t.Kind(), s.State, "") })
-		m.active.Store(r.uid(), r)
-		defer m.active.CompareAndDelete(r.uid(), r)
-		var recording sync.WaitGroup
-		defer recording.Wait()
-		recording.Go(func() { r.record(ctx) })
-		r.persevere(ctx)
+		r.run(ctx)
 	})
 	return r
 }
 
-func (r *runner) uid() string { return r.trigger.Meta().UID }
-
-// persevere starts the source again, with backoff, whenever it fails.
-func (r *runner) persevere(ctx context.Context) {
-	for retry := blocking.NewBackoff(); ctx.Err() == nil; blocking.Sleep(ctx, retry.NextBackOff()) {
-		began := time.Now()
-		if err := r.runSource(ctx); err != nil && ctx.Err() == nil {
-			r.setFailing(err)
-		}
-		if time.Since(began) > steadyRun {
-			retry.Reset()
-		}
+func (r *Runner) run(ctx context.Context) {
+	kind := r.Trigger.Kind()
+	if records, err := r.Store.TriggerRecords(ctx, r.UID()); err == nil {
+		r.status = records[r.UID()].Status
 	}
-}
-
-// runSource calls setActive once no later event can be missed, and returns when ctx ends or the source is lost.
-func (r *runner) runSource(ctx context.Context) error {
-	// When a later release has rewritten the trigger, the mirror keeps the spec from before, which must not move the cursor back.
-	if _, err := r.Store.Get(ctx, api.KeyOf(r.trigger)); err != nil {
-		return err
+	r.status.State = api.TriggerPending // the saved state is another spec's or server's
+	r.metrics.moved(kind, "", api.TriggerPending)
+	defer r.edit(func(s *api.TriggerStatus) { r.metrics.moved(kind, s.State, "") })
+	r.running.Store(r.UID(), r)
+	defer r.running.CompareAndDelete(r.UID(), r)
+	var recording sync.WaitGroup
+	defer recording.Wait()
+	recording.Go(func() { r.record(ctx) })
+	source := r.Sources[kind]
+	if source == nil {
+		r.SetFailing(errNoSource(kind))
+		return
 	}
-	switch t := r.trigger.(type) {
-	case *api.Timer:
-		return r.runTimer(ctx, t)
-	case *api.Queue:
-		return r.runQueue(ctx, t)
-	case *api.Watch:
-		return r.runWatch(ctx, t)
-	}
-	return fmt.Errorf("a %s cannot be run", r.trigger.Kind())
-}
-
-// observe notes a call's outcome in the status.
-func (r *runner) observe(reply *deliver.Reply) {
-	r.metrics.delivered(r.trigger.Kind(), reply.Err)
-	r.edit(func(s *api.TriggerStatus) {
-		s.LastDelivery = &api.Delivery{Time: time.Now().UTC(), Status: reply.Status}
-		if reply.Err != nil {
-			s.LastError = failure(reply.Err)
+	blocking.Remote.Supervise(ctx, SteadyRun, func() {
+		if err := source.Run(ctx, r); err != nil && ctx.Err() == nil {
+			r.SetFailing(err)
 		}
 	})
 }
 
-func (r *runner) setActive() { r.edit(func(s *api.TriggerStatus) { s.State = api.TriggerActive }) }
+// UID is the trigger's.
+func (r *Runner) UID() string { return r.Trigger.Meta().UID }
 
-func (r *runner) isActive() bool {
-	r.statusMu.Lock()
-	defer r.statusMu.Unlock()
-	return r.status.State == api.TriggerActive
+// Detached returns a context for work that cannot be repeated. A change to the
+// trigger does not end it, and it lasts for some seconds after the server stops leading.
+func (r *Runner) Detached() context.Context { return r.term.detached }
+
+// Go starts work that may outlast the runner. The server waits for it, so it must end with Detached.
+func (r *Runner) Go(work func()) { r.term.work.Go(work) }
+
+// Cursor is the right to save how far a trigger has come.
+type Cursor struct {
+	store *store.Store
+	uid   string
+	index uint64
 }
 
-func (r *runner) setDeadLetters(n int) {
-	r.statusMu.Lock()
-	defer r.statusMu.Unlock()
-	if r.status.DeadLetters != n {
-		r.status.DeadLetters = n
-		blocking.Wake(r.unsaved)
+// Cursor reads the saved position, if there is one, into value. It fails if a later release has rewritten the trigger.
+func (r *Runner) Cursor(ctx context.Context, value any) (*Cursor, error) {
+	index, err := r.Store.CursorOf(ctx, r.Trigger, value)
+	if err != nil {
+		return nil, err
 	}
+	return &Cursor{r.Store, r.UID(), index}, nil
 }
 
-func (r *runner) setFailing(err error) {
-	r.edit(func(s *api.TriggerStatus) {
-		cause := failure(err)
-		if s.State != api.TriggerFailing || s.LastError == nil || s.LastError.Message != cause.Message {
-			r.log.Warn("trigger is failing", "error", err)
-		}
-		s.State, s.LastError = api.TriggerFailing, cause
-	})
-}
-
-// report notes a problem that does not stop the trigger, such as a gap or a missed run.
-func (r *runner) report(err error) {
-	r.log.Warn("trigger has a problem", "error", err)
-	r.edit(func(s *api.TriggerStatus) { s.LastError = failure(err) })
-}
-
-func failure(err error) *api.Failure {
-	return &api.Failure{Time: time.Now().UTC(), Message: fmt.Sprintf("%.*s", maxErrorLength, api.AsError(err).Message)}
-}
-
-func (r *runner) edit(change func(*api.TriggerStatus)) {
-	r.statusMu.Lock()
-	before := r.status.State
-	change(&r.status)
-	r.metrics.moved(r.trigger.Kind(), before, r.status.State)
-	r.statusMu.Unlock()
-	blocking.Wake(r.unsaved)
-}
-
-func (r *runner) record(ctx context.Context) {
-	for {
-		select {
-		case <-r.unsaved:
-		case <-ctx.Done():
-		}
-		if ctx.Err() != nil {
-			return
-		}
-		r.statusMu.Lock()
-		record := store.TriggerRecord{ResourceVersion: r.trigger.Meta().ResourceVersion, Status: r.status}
-		r.statusMu.Unlock()
-		// A write that was cut short could land after the next runner's, or after the clearing up.
-		if err := r.Store.PutTriggerRecord(r.lasting, r.uid(), record); err != nil {
-			r.edit(func(*api.TriggerStatus) {})
-		}
-		blocking.Sleep(ctx, recordInterval)
+// Save stores value as JSON. It fails if another server has saved a position since, and Run should then return.
+func (c *Cursor) Save(ctx context.Context, value any) error {
+	index, err := c.store.MoveCursor(ctx, c.uid, c.index, value)
+	if err == nil {
+		c.index = index
 	}
+	return err
 }

@@ -44,6 +44,14 @@ func (s *Store) Enqueue(ctx context.Context, call *Call) error {
 	})
 }
 
+// EnqueueEvent also succeeds for an event that has come again, and is stored already.
+func (s *Store) EnqueueEvent(ctx context.Context, event *Call) error {
+	if err := s.Enqueue(ctx, event); !api.HasCode(err, api.ErrorConflict) {
+		return err
+	}
+	return nil
+}
+
 // Load returns a waiting call with its latest progress, or nil if it is gone.
 func (s *Store) Load(ctx context.Context, ref Ref) (call *Call, err error) {
 	err = s.use(ctx, func(all *streamSet) error {
@@ -87,7 +95,7 @@ func (s *Store) WaitingEvents(ctx context.Context, namespace, triggerUID string,
 	return s.use(ctx, func(all *streamSet) error {
 		ids, err := all.ids(ctx, callStream, namespace)
 		for _, id := range ids {
-			if Mark(id) != Mark(triggerUID) {
+			if triggerSuffix(id) != triggerSuffix(triggerUID) {
 				continue
 			}
 			call, err := all.get(ctx, callStream, namespace, "*", id)
@@ -102,13 +110,13 @@ func (s *Store) WaitingEvents(ctx context.Context, namespace, triggerUID string,
 	})
 }
 
-// Note stores a call's progress, for as long as a result is kept.
-func (s *Store) Note(ctx context.Context, r Record) error {
+// SaveProgress stores a call's progress, for as long as a result is kept.
+func (s *Store) SaveProgress(ctx context.Context, r Record) error {
 	return s.use(ctx, func(all *streamSet) error { return all.put(ctx, resultStream, Call{Record: r}) })
 }
 
-// Recall returns the progress that was noted for an event, which is zero if none was.
-func (s *Store) Recall(ctx context.Context, namespace, id string) (p Progress, err error) {
+// LoadProgress returns the progress that was noted for an event, which is zero if none was.
+func (s *Store) LoadProgress(ctx context.Context, namespace, id string) (p Progress, err error) {
 	err = s.use(ctx, func(all *streamSet) error {
 		note, err := all.get(ctx, resultStream, namespace, "*", id)
 		if note != nil && !note.Ended() {
@@ -145,8 +153,8 @@ func (s *Store) Succeed(ctx context.Context, call *Call, reply *Reply) error {
 	return err
 }
 
-// Retire removes a loaded call that has ended, and any dead letter that its success has made stale.
-func (s *Store) Retire(ctx context.Context, call *Call) error {
+// Remove removes a loaded call that has ended, and any dead letter that its success has made stale.
+func (s *Store) Remove(ctx context.Context, call *Call) error {
 	return s.use(ctx, func(all *streamSet) error {
 		if call.State == api.InvocationSucceeded && !call.Queued.Equal(call.Accepted) {
 			letter, err := all.get(ctx, deadStream, call.Namespace, call.Function, call.ID)

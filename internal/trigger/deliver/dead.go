@@ -12,13 +12,13 @@ import (
 
 var errNoRoom = api.Errorf(api.ErrorNoSpace, "the storage for dead letters is full: retry or delete some, or raise async.storage")
 
-// Bury stores a call's dead letter, and pushes no other out. A spare one, whose
+// AddDeadLetter stores a call's dead letter, and pushes no other out. An optional one, whose
 // event is kept elsewhere too, gets only the first half of the room. reply is nil if no call was made.
-func (s *Store) Bury(ctx context.Context, call *Call, reply *Reply, spare bool) error {
+func (s *Store) AddDeadLetter(ctx context.Context, call *Call, reply *Reply, optional bool) error {
 	letter := *call
 	letter.State, letter.Finished, letter.NextAttempt, letter.Result = api.InvocationDead, time.Now().UTC(), time.Time{}, resultOf(reply)
 	return s.use(ctx, func(all *streamSet) error {
-		if spare {
+		if optional {
 			stream, err := all.stream(ctx, deadStream)
 			if err != nil {
 				return err
@@ -78,39 +78,42 @@ func (s *Store) Delete(ctx context.Context, namespace, id string) error {
 	})
 }
 
-// Census counts the dead letters.
-type Census struct {
+// DeadLetterCount counts the dead letters.
+type DeadLetterCount struct {
 	Total int
-	// ByMark has a count for the Mark of each trigger that has any.
-	ByMark map[string]int
+	// byTrigger is keyed by triggerSuffix.
+	byTrigger map[string]int
 	// messages and last are the stream's when it was counted.
 	messages, last uint64
 }
 
-// Count brings a census up to date, which is cheap if nothing has changed. It creates no stream.
-func (s *Store) Count(ctx context.Context, census *Census) error {
-	js, err := s.Connection()
+// Of returns how many are one trigger's.
+func (c *DeadLetterCount) Of(triggerUID string) int { return c.byTrigger[triggerSuffix(triggerUID)] }
+
+// CountDeadLetters brings a count up to date, which is cheap if nothing has changed. It creates no stream.
+func (s *Store) CountDeadLetters(ctx context.Context, count *DeadLetterCount) error {
+	js, err := s.connection()
 	if err != nil {
 		return err
 	}
 	stream, err := js.Stream(ctx, deadStream.name())
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
-		*census = Census{}
+		*count = DeadLetterCount{}
 		return nil
 	} else if err != nil {
 		return err
 	}
 	state := stream.CachedInfo().State
-	if state.Msgs == census.messages && state.LastSeq == census.last {
+	if state.Msgs == count.messages && state.LastSeq == count.last {
 		return nil
 	}
 	ids, err := (&streamSet{js: js}).ids(ctx, deadStream, "*")
 	if err != nil {
 		return err
 	}
-	*census = Census{Total: len(ids), ByMark: map[string]int{}, messages: state.Msgs, last: state.LastSeq}
+	*count = DeadLetterCount{Total: len(ids), byTrigger: map[string]int{}, messages: state.Msgs, last: state.LastSeq}
 	for _, id := range ids {
-		census.ByMark[Mark(id)]++
+		count.byTrigger[triggerSuffix(id)]++
 	}
 	return nil
 }

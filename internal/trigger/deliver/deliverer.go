@@ -11,8 +11,8 @@ import (
 	"github.com/bivyfn/bivy/internal/blocking"
 )
 
-// crashRest keeps the next call away from an instance whose connections are still closing.
-const crashRest = 100 * time.Millisecond
+// crashPause keeps the next call away from an instance whose connections are still closing.
+const crashPause = 100 * time.Millisecond
 
 // Functions looks a function up, and returns nil if there is none.
 type Functions func(namespace, name string) *api.Function
@@ -23,12 +23,12 @@ type Deliverer struct {
 	functions Functions
 
 	mu sync.Mutex
-	// lanes has those that are in use or narrowed.
-	lanes map[laneName]*lane
+	// limiters has those that are in use or narrowed.
+	limiters map[limiterKey]*limiter
 }
 
-// laneName is a version of a function, or else a Job's Series.
-type laneName struct {
+// limiterKey is a version of a function, or else a Job's Series.
+type limiterKey struct {
 	namespace, function string
 	version             int
 	series              string
@@ -36,7 +36,7 @@ type laneName struct {
 
 // New returns a Deliverer that calls through caller.
 func New(caller Caller, functions Functions) *Deliverer {
-	return &Deliverer{caller: caller, functions: functions, lanes: map[laneName]*lane{}}
+	return &Deliverer{caller: caller, functions: functions, limiters: map[limiterKey]*limiter{}}
 }
 
 // Limits returns how many calls a target takes at once when it is fully scaled, and the longest that one takes.
@@ -71,54 +71,54 @@ func capacityOf(spec *api.FunctionSpec) capacity {
 // attempt waits for the job's turn, and calls. The reply is nil if no call was made.
 func (d *Deliverer) attempt(ctx, calls context.Context, job *Job) (reply *Reply, shared bool) {
 	if job.Series != "" {
-		turn := d.await(ctx, laneName{series: job.Series}, &ticket{alone: true})
-		if turn == nil {
+		series := d.await(ctx, limiterKey{series: job.Series}, &permit{alone: true})
+		if series == nil {
 			return nil, false
 		}
-		defer turn.leave()
+		defer series.leave()
 	}
 	share := job.Target.Pick(rand.IntN)
 	job.Function = share
 	number, spec := d.version(job.Namespace, share)
-	var turn *place
+	var admitted *turn
 	if spec != nil && spec.Scaling.Concurrency > 1 { // otherwise each call has a process to itself
-		name := laneName{namespace: job.Namespace, function: share.Name, version: number}
-		if turn = d.await(ctx, name, &ticket{alone: job.Progress.mustRunAlone(), urgent: job.Policy.Once}); turn == nil {
+		name := limiterKey{namespace: job.Namespace, function: share.Name, version: number}
+		if admitted = d.await(ctx, name, &permit{alone: job.Progress.mustRunAlone(), urgent: job.Policy.Once}); admitted == nil {
 			return nil, false
 		}
-		defer turn.leave()
+		defer admitted.leave()
 	}
 	request, err := job.Begin(job.Progress.Attempts + 1)
 	if err != nil {
 		return nil, false
 	}
 	reply = call(calls, d.caller, job.Namespace, api.FunctionReference{Name: share.Name, Version: share.Version}, request, job.Keep)
-	if turn != nil && calls.Err() == nil {
-		shared = turn.record(reply.Outcome, capacityOf(spec))
+	if admitted != nil && calls.Err() == nil {
+		shared = admitted.record(reply.Outcome, capacityOf(spec))
 	}
 	if reply.Outcome == Crashed {
-		blocking.Sleep(ctx, crashRest)
+		blocking.Sleep(ctx, crashPause)
 	}
 	return reply, shared
 }
 
-// place is a ticket in its lane.
-type place struct {
+// turn is a permit, with the limiter that it is from.
+type turn struct {
 	*Deliverer
-	name   laneName
-	lane   *lane
-	ticket *ticket
+	name    limiterKey
+	limiter *limiter
+	permit  *permit
 }
 
-// await returns nil if ctx ends before the ticket's turn.
-func (d *Deliverer) await(ctx context.Context, name laneName, t *ticket) *place {
+// await returns nil if ctx ends before the permit's turn.
+func (d *Deliverer) await(ctx context.Context, name limiterKey, t *permit) *turn {
 	t.admitted = make(chan struct{})
 	d.mu.Lock()
-	if d.lanes[name] == nil {
-		d.lanes[name] = &lane{}
+	if d.limiters[name] == nil {
+		d.limiters[name] = &limiter{}
 	}
-	p := &place{d, name, d.lanes[name], t}
-	p.lane.enter(t, time.Now())
+	p := &turn{d, name, d.limiters[name], t}
+	p.limiter.enter(t, time.Now())
 	d.mu.Unlock()
 	select {
 	case <-t.admitted:
@@ -131,21 +131,21 @@ func (d *Deliverer) await(ctx context.Context, name laneName, t *ticket) *place 
 	return p
 }
 
-func (p *place) record(outcome Outcome, c capacity) (shared bool) {
+func (p *turn) record(outcome Outcome, c capacity) (shared bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	now := time.Now()
-	if outcome == Crashed { // only a crash makes a lane outlast its calls
-		maps.DeleteFunc(p.lanes, func(_ laneName, l *lane) bool { return l.spent(now) })
+	if outcome == Crashed { // only a crash makes a limiter outlast its calls
+		maps.DeleteFunc(p.limiters, func(_ limiterKey, l *limiter) bool { return l.spent(now) })
 	}
-	return p.lane.record(p.ticket, outcome, c, now)
+	return p.limiter.record(p.permit, outcome, c, now)
 }
 
-func (p *place) leave() {
+func (p *turn) leave() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	now := time.Now()
-	if p.lane.leave(p.ticket, now); p.lane.spent(now) {
-		delete(p.lanes, p.name)
+	if p.limiter.leave(p.permit, now); p.limiter.spent(now) {
+		delete(p.limiters, p.name)
 	}
 }

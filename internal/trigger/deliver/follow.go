@@ -21,15 +21,17 @@ const (
 )
 
 // Follow tells found of every waiting call, and then of each new one, for some minutes or until it fails. It creates
-// no stream, so that an unused feature reserves no storage: the error is then jetstream.ErrStreamNotFound.
+// no stream, so that an unused feature reserves no storage: with none, it returns nil at once.
 func (s *Store) Follow(ctx context.Context, found func(Ref)) error {
-	js, err := s.Connection()
+	js, err := s.connection()
 	if err != nil {
 		return err
 	}
 	all := &streamSet{js, map[streamKind]jetstream.Stream{}}
 	stream, err := all.stream(ctx, callStream)
-	if err != nil {
+	if errors.Is(err, jetstream.ErrStreamNotFound) {
+		return nil
+	} else if err != nil {
 		return err
 	}
 	// The library's ordered consumer can hang for good when its broker is killed.

@@ -10,7 +10,7 @@ import (
 	"github.com/bivyfn/bivy/internal/blocking"
 )
 
-// offerInterval is how often a job that waits in memory is offered to Bury or Postpone again.
+// offerInterval is how often a job that waits in memory is offered to DeadLetter or Postpone again.
 const offerInterval = 2 * time.Second
 
 // Job is one event on its way to a function. Of its hooks, only Begin is required.
@@ -34,8 +34,8 @@ type Job struct {
 	// Answer passes a successful reply on. Any error but context.Canceled is
 	// final, since another call would only repeat the function's effects.
 	Answer func(*Reply) error
-	// Bury stores the dead letter. Unless it succeeds, the event is not given up on.
-	Bury func(*Reply) error
+	// DeadLetter stores the dead letter. Unless it succeeds, the event is not given up on.
+	DeadLetter func(*Reply) error
 	// Postpone may take over a job that must wait, and reports whether it has.
 	Postpone func(*Reply) bool
 }
@@ -87,10 +87,10 @@ func (d *Deliverer) Run(ctx, calls context.Context, job *Job) (End, *Reply) {
 }
 
 // wait returns at the time of the next attempt, unless the job has ended by then.
-func (job *Job) wait(ctx context.Context, reply *Reply, hopeless bool) (end End, ended bool) {
+func (job *Job) wait(ctx context.Context, reply *Reply, givingUp bool) (end End, ended bool) {
 	for first := !job.Progress.Next.IsZero(); first || time.Now().Before(job.Progress.Next); first = false {
 		switch {
-		case hopeless && (job.Bury == nil || job.Bury(reply) == nil):
+		case givingUp && (job.DeadLetter == nil || job.DeadLetter(reply) == nil):
 			return Dead, true
 		case job.Postpone != nil && job.Postpone(reply):
 			return Postponed, true

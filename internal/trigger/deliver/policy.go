@@ -1,6 +1,10 @@
 package deliver
 
-import "time"
+import (
+	"time"
+
+	"github.com/bivyfn/bivy/internal/blocking"
+)
 
 const (
 	firstPause = time.Second
@@ -110,6 +114,6 @@ func keepTrying(at Progress, a attempt) Progress {
 
 // pause is the nth, from 1, of waits that double. Jitter adds up to a quarter.
 func pause(first, longest time.Duration, n int, jitter float64) time.Duration {
-	d := first << min(max(n-1, 0), 16)
+	d := blocking.Backoff{First: first, Max: longest}.Delay(max(n, 1))
 	return min(d+time.Duration(jitter*float64(d/4)), longest)
 }

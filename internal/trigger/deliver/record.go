@@ -30,8 +30,8 @@ const (
 	eventFormat = 2
 	// recordHeader keeps the record apart from the bodies, so that lists need not fetch those.
 	recordHeader = "Bivy-Record"
-	// markLength is the length of the last group of a UUID.
-	markLength = 12
+	// suffixLength is the length of the last group of a UUID.
+	suffixLength = 12
 )
 
 // Record is the small part of a stored call. Its Result is nil.
@@ -76,14 +76,14 @@ func NewEvent(t api.Object, id, name string, request Request) *Call {
 }
 
 // EventID is the same whenever an event comes again, so that it is stored only once. It ends
-// with its trigger's Mark, so that dead letters can be counted from their subjects alone.
+// as its trigger's UID does, so that dead letters can be counted from their subjects alone.
 func EventID(triggerUID string, event ...any) string {
 	id := uuid.NewSHA1(uuid.Nil, fmt.Appendln([]byte(triggerUID), event...)).String()
-	return id[:len(id)-markLength] + Mark(triggerUID)
+	return id[:len(id)-suffixLength] + triggerSuffix(triggerUID)
 }
 
-// Mark is what a trigger's UID and the IDs of its events have in common.
-func Mark(id string) string { return id[max(len(id)-markLength, 0):] }
+// triggerSuffix is what a trigger's UID and the IDs of its events have in common.
+func triggerSuffix(id string) string { return id[max(len(id)-suffixLength, 0):] }
 
 func decodeRecord(header nats.Header) (r Record, err error) {
 	if err := json.Unmarshal([]byte(header.Get(recordHeader)), &r); err != nil || r.Format != asyncFormat && r.Format != eventFormat {

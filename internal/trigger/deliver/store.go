@@ -13,7 +13,7 @@ import (
 	"golang.org/x/sync/singleflight"
 
 	"github.com/bivyfn/bivy/api"
-	"github.com/bivyfn/bivy/internal/trigger/broker"
+	"github.com/bivyfn/bivy/internal/trigger/natsconn"
 )
 
 const (
@@ -25,14 +25,13 @@ const (
 // StoreConfig says how calls are kept.
 type StoreConfig struct {
 	Retention, DeadLetterRetention time.Duration
-	// MaxBytes, for each stream, and Replicas are 0 unless the operator has set them.
+	// MaxBytes is for each stream. It is 0 unless the operator has set it.
 	MaxBytes int64
-	Replicas int
 }
 
 // Store keeps waiting calls, results and dead letters in JetStream. It connects when it is first used.
 type Store struct {
-	dial   broker.Dialer
+	nats   *natsconn.Config
 	config StoreConfig
 
 	opening singleflight.Group
@@ -46,9 +45,12 @@ type Store struct {
 }
 
 // NewStore does no I/O.
-func NewStore(dial broker.Dialer, config StoreConfig) *Store {
-	return &Store{dial: dial, config: config}
+func NewStore(nats *natsconn.Config, config StoreConfig) *Store {
+	return &Store{nats: nats, config: config}
 }
+
+// Require fails if the server is not set up to store calls. It does no I/O.
+func (s *Store) Require() error { return s.nats.Require() }
 
 // Close drops the connection for good.
 func (s *Store) Close() {
@@ -59,14 +61,13 @@ func (s *Store) Close() {
 	}
 }
 
-// Connection returns the store's connection, which its other users must not close.
-func (s *Store) Connection() (jetstream.JetStream, error) {
+func (s *Store) connection() (jetstream.JetStream, error) {
 	found, err, _ := s.opening.Do("connection", func() (any, error) {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		if !s.closed && (s.js == nil || s.js.Conn().IsClosed()) {
 			// A buffer would store a call after its caller was told that it failed.
-			conn, err := s.dial(nats.ReconnectBufSize(-1))
+			conn, err := s.nats.Connect("bivy-async", nats.ReconnectBufSize(-1))
 			if err != nil {
 				return nil, err
 			}
@@ -86,16 +87,9 @@ func (s *Store) Connection() (jetstream.JetStream, error) {
 	return js, err
 }
 
-// MaxPayload is the largest message that NATS takes. The store must have been used.
-func (s *Store) MaxPayload() int {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return int(s.js.Conn().MaxPayload())
-}
-
 // use runs work on streams that exist. A failure of NATS becomes api.ErrorUnavailable.
 func (s *Store) use(ctx context.Context, work func(*streamSet) error) error {
-	js, err := s.Connection()
+	js, err := s.connection()
 	if err == nil && !s.prepared.Load() {
 		err = s.prepare(ctx, js)
 	}
@@ -113,7 +107,7 @@ func (s *Store) prepare(ctx context.Context, js jetstream.JetStream) error {
 	_, err, _ := s.opening.Do("streams", func() (any, error) {
 		ctx := context.WithoutCancel(ctx) // other callers may be waiting for this one's work
 		for _, kind := range []streamKind{resultStream, deadStream, callStream} {
-			_, err := broker.EnsureStream(ctx, js, kind.name(), s.config.Replicas, func(info *jetstream.StreamInfo) error {
+			_, err := natsconn.EnsureStream(ctx, js, kind.name(), s.nats.Replicas, func(info *jetstream.StreamInfo) error {
 				return s.configure(ctx, js, kind, info)
 			})
 			if err != nil {
@@ -142,7 +136,7 @@ func (s *Store) configure(ctx context.Context, js jetstream.JetStream, kind stre
 	}
 	switch {
 	case s.config.MaxBytes == 0 && config.MaxBytes <= 0:
-		config.MaxBytes, _, err = broker.Allowance(ctx, js)
+		config.MaxBytes, _, err = natsconn.Allowance(ctx, js)
 	// NATS would delete what does not fit in a lower limit.
 	case s.config.MaxBytes != 0 && (kind == resultStream || int64(info.State.Bytes) <= s.config.MaxBytes):
 		config.MaxBytes = s.config.MaxBytes

@@ -8,12 +8,13 @@ import (
 	"time"
 
 	natsserver "github.com/nats-io/nats-server/v2/server"
-	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/stretchr/testify/require"
 
 	"github.com/bivyfn/bivy/api"
 	"github.com/bivyfn/bivy/internal/trigger/broker"
+	jsbroker "github.com/bivyfn/bivy/internal/trigger/broker/jetstream"
+	"github.com/bivyfn/bivy/internal/trigger/natsconn"
 )
 
 // startStore runs a broker whose one account has these JetStream limits.
@@ -29,11 +30,9 @@ func startStore(t *testing.T, limits string) (*Store, jetstream.JetStream) {
 	server.Start()
 	t.Cleanup(func() { server.Shutdown(); server.WaitForShutdown() })
 	require.True(t, server.ReadyForConnections(time.Minute))
-	s := NewStore(func(more ...nats.Option) (*nats.Conn, error) {
-		return nats.Connect(server.ClientURL(), append(more, nats.UserInfo("a", "a"), nats.Timeout(time.Minute))...)
-	}, StoreConfig{Retention: time.Hour, DeadLetterRetention: time.Hour})
+	s := NewStore(&natsconn.Config{URL: server.ClientURL(), User: "a", Password: "a"}, StoreConfig{Retention: time.Hour, DeadLetterRetention: time.Hour})
 	t.Cleanup(s.Close)
-	js, err := s.Connection()
+	js, err := s.connection()
 	require.NoError(t, err)
 	return s, js
 }
@@ -48,11 +47,11 @@ func enqueue(t *testing.T, s *Store, id string) *Call {
 func TestStreamsFitAnAccountThatRequiresASize(t *testing.T) {
 	s, _ := startStore(t, "max_file: 200MB, max_bytes_required: true, disk_max_stream_bytes: 50MB")
 	enqueue(t, s, "a")
-	conn, err := broker.DialJetStream(s.dial, "uid", 0)
+	conn, err := jsbroker.Broker{NATS: s.nats}.Dial(t.Context(), broker.Client{Durable: "uid", Name: "uid"})
 	require.NoError(t, err)
 	defer conn.Close()
-	require.NoError(t, conn.Prepare(t.Context(), "orders"))
-	require.NoError(t, conn.Publish(t.Context(), "orders", []byte("hello")))
+	require.NoError(t, conn.(broker.Preparer).Prepare(t.Context(), "orders"))
+	require.NoError(t, conn.Publish(t.Context(), "orders", broker.Content{Data: []byte("hello")}))
 	page, err := s.List(t.Context(), "default", api.InvocationQuery{})
 	require.NoError(t, err)
 	require.Len(t, page.Items, 1)
@@ -73,7 +72,7 @@ func TestALoneBrokerIsAskedForNoReplicas(t *testing.T) {
 	s, js := startStore(t, "")
 	enqueue(t, s, "a")
 	lax := &laxBroker{JetStream: js}
-	for _, s.config.Replicas = range []int{0, 3} {
+	for _, s.nats.Replicas = range []int{0, 3} {
 		s.config.Retention += time.Hour
 		require.NoError(t, s.prepare(t.Context(), lax))
 		require.Equal(t, 1, lax.replicas)
@@ -93,7 +92,7 @@ func TestAnEventIsStoredOnceWhicheverFunctionItGoesTo(t *testing.T) {
 	}
 	call, err := s.Load(t.Context(), Ref{"default", "f", "a", 1})
 	require.NoError(t, err)
-	require.NoError(t, s.Retire(t.Context(), call))
+	require.NoError(t, s.Remove(t.Context(), call))
 	calls, err := js.Stream(t.Context(), callStream.name())
 	require.NoError(t, err)
 	require.Zero(t, calls.CachedInfo().State.Msgs, "no part of a body is left")
@@ -113,7 +112,7 @@ func TestACallThatAFollowerAnnouncesEarlyIsNotTakenForFinished(t *testing.T) {
 	enqueue(t, s, "a")
 	call, err := s.Load(t.Context(), ref)
 	require.NoError(t, err)
-	require.NoError(t, s.Retire(t.Context(), call))
+	require.NoError(t, s.Remove(t.Context(), call))
 	call, err = s.Load(t.Context(), ref)
 	require.NoError(t, err)
 	require.Nil(t, call)

@@ -12,7 +12,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/bivyfn/bivy/api"
-	"github.com/bivyfn/bivy/internal/trigger/broker"
+	"github.com/bivyfn/bivy/internal/trigger/natsconn"
 )
 
 // streamKind names one of three streams. Each holds at most one message for each call.
@@ -206,9 +206,9 @@ func (all *streamSet) progress(ctx context.Context, r Record) (Record, error) {
 // JetStream's answers when a stream that discards new messages is full, and when its account is.
 const errCodeStoreFailed, errCodeAccountFull jetstream.ErrorCode = 10077, 10002
 
-func isFull(err error) bool { return broker.Refused(err, errCodeStoreFailed, errCodeAccountFull) }
+func isFull(err error) bool { return natsconn.Refused(err, errCodeStoreFailed, errCodeAccountFull) }
 
 // isOutdated reports that a subject's last message was not the expected one. A replicated stream has a code of its own for that.
 func isOutdated(err error) bool {
-	return broker.Refused(err, jetstream.JSErrCodeStreamWrongLastSequence, jetstream.JSErrCodeStreamWrongLastSequenceConstant)
+	return natsconn.Refused(err, jetstream.JSErrCodeStreamWrongLastSequence, jetstream.JSErrCodeStreamWrongLastSequenceConstant)
 }
