@@ -11,8 +11,12 @@ import (
 	"time"
 )
 
-// maxPlain is the size of the largest plain request, with its body.
-const maxPlain = 8 << 10
+const (
+	// maxPlain is the size of the largest plain request, with its body.
+	maxPlain = 8 << 10
+	// maxAfterPost is how many CRs and LFs net/http skips after a POST. Old clients end a body with them.
+	maxAfterPost = 4
+)
 
 // conn is a connection on which every request so far has been plain.
 type conn struct {
@@ -30,7 +34,7 @@ func newConn(s *server, socket net.Conn) *conn {
 	ctx := context.WithValue(context.Background(), http.ServerContextKey, s.config)
 	ctx, cancel := context.WithCancel(context.WithValue(ctx, http.LocalAddrContextKey, socket.LocalAddr()))
 	c := &conn{server: s, socket: socket, cancel: cancel}
-	c.watcher.socket, c.watcher.gone = socket, cancel
+	c.watcher.socket, c.watcher.cancel = socket, cancel
 	c.request.init(ctx, socket.RemoteAddr().String())
 	c.response = response{conn: c, out: bufio.NewWriter(socket), header: http.Header{}}
 	return c
@@ -46,14 +50,23 @@ func (c *conn) closeIfIdle() {
 func (c *conn) serve() (unanswered []byte) {
 	defer c.cancel()
 	buffer := make([]byte, maxPlain)
-	for patience := c.server.config.ReadHeaderTimeout; ; patience = c.server.config.IdleTimeout {
-		input := c.read(buffer, patience)
+	for timeout, skip := c.server.config.ReadHeaderTimeout, 0; ; timeout = c.server.config.IdleTimeout {
+		input := c.read(buffer, timeout)
 		if input == nil {
 			return nil
+		}
+		for ; skip > 0 && len(input) > 0 && (input[0] == '\r' || input[0] == '\n'); skip-- {
+			input = input[1:]
+		}
+		if len(input) == 0 {
+			continue
 		}
 		if !c.request.parse(input) {
 			_ = c.socket.SetReadDeadline(time.Time{}) // a failure shows in the next read
 			return bytes.Clone(input)
+		}
+		if skip = 0; c.request.Method == http.MethodPost {
+			skip = maxAfterPost
 		}
 		if !c.answer() {
 			return nil
@@ -62,9 +75,9 @@ func (c *conn) serve() (unanswered []byte) {
 }
 
 // read waits for the start of a request, and returns nil if none is to be served.
-func (c *conn) read(buffer []byte, patience time.Duration) []byte {
+func (c *conn) read(buffer []byte, timeout time.Duration) []byte {
 	c.idle.Store(true)
-	if c.server.stopping.Err() != nil || c.socket.SetReadDeadline(time.Now().Add(patience)) != nil {
+	if c.server.stopping.Err() != nil || c.socket.SetReadDeadline(time.Now().Add(timeout)) != nil {
 		return nil
 	}
 	early := copy(buffer, c.watcher.takeEarly())

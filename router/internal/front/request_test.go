@@ -24,23 +24,25 @@ var plainRequests = []string{
 	post + "Content-Length: 6\r\nA: b\r\n\r\na\r\n\r\nb",
 }
 
+var otherRequests = []string{
+	get, get + "\r\nG", "\r\n" + get + "\r\n", get + "\n",
+	"GET / HTTP/1.0\r\nHost: h\r\n\r\n", "GET  / HTTP/1.1\r\nHost: h\r\n\r\n", "GET http://a/ HTTP/1.1\r\nHost: h\r\n\r\n",
+	"CONNECT / HTTP/1.1\r\nHost: h\r\n\r\n", "GET /%zz HTTP/1.1\r\nHost: h\r\n\r\n", "GET /\n HTTP/1.1\r\nHost: h\r\n\r\n",
+	"GET / HTTP/1.1\r\n\r\n", "GET / HTTP/1.1\r\nHost: a/b\r\n\r\n", "GET / HTTP/1.1\r\nHost:\r\nHost: h\r\n\r\n", get + "Host: h\r\n\r\n",
+	get + "A: b\r\n c\r\n\r\n", get + "A : b\r\n\r\n", get + "A: b\nC: d\r\n\r\n", get + "A: b\rc\r\n\r\n", get + "A\r\n\r\n",
+	get + "Connection: close\r\n\r\n", get + "Upgrade: a\r\n\r\n", get + "Expect: 100-continue\r\n\r\n", get + "Pragma: other\r\n\r\n",
+	post + "Content-Length: 2\r\n\r\na", post + "Content-Length: 1\r\n\r\nab", post + "Content-Length: +1\r\n\r\na",
+	post + "Content-Length:\r\n\r\n", post + "Content-Length: 1, 1\r\n\r\na", post + "Content-Length: 1\r\nContent-Length: 1\r\n\r\na",
+	post + "Content-Length: 5\r\ntransfer-encoding: chunked\r\n\r\n0\r\n\r\n",
+}
+
 func TestOnlyUnambiguousRequestsArePlain(t *testing.T) {
 	var r request
 	r.init(t.Context(), "")
 	for _, text := range plainRequests {
 		assert.True(t, r.parse([]byte(text)), "%q", text)
 	}
-	for _, text := range []string{
-		get, get + "\r\nG", "\r\n" + get + "\r\n", get + "\n",
-		"GET / HTTP/1.0\r\nHost: h\r\n\r\n", "GET  / HTTP/1.1\r\nHost: h\r\n\r\n", "GET http://a/ HTTP/1.1\r\nHost: h\r\n\r\n",
-		"CONNECT / HTTP/1.1\r\nHost: h\r\n\r\n", "GET /%zz HTTP/1.1\r\nHost: h\r\n\r\n", "GET /\n HTTP/1.1\r\nHost: h\r\n\r\n",
-		"GET / HTTP/1.1\r\n\r\n", "GET / HTTP/1.1\r\nHost: a/b\r\n\r\n", "GET / HTTP/1.1\r\nHost:\r\nHost: h\r\n\r\n", get + "Host: h\r\n\r\n",
-		get + "A: b\r\n c\r\n\r\n", get + "A : b\r\n\r\n", get + "A: b\nC: d\r\n\r\n", get + "A: b\rc\r\n\r\n", get + "A\r\n\r\n",
-		get + "Connection: close\r\n\r\n", get + "Upgrade: a\r\n\r\n", get + "Expect: 100-continue\r\n\r\n",
-		post + "Content-Length: 2\r\n\r\na", post + "Content-Length: 1\r\n\r\nab", post + "Content-Length: +1\r\n\r\na",
-		post + "Content-Length:\r\n\r\n", post + "Content-Length: 1, 1\r\n\r\na", post + "Content-Length: 1\r\nContent-Length: 1\r\n\r\na",
-		post + "Content-Length: 5\r\ntransfer-encoding: chunked\r\n\r\n0\r\n\r\n",
-	} {
+	for _, text := range otherRequests {
 		assert.False(t, r.parse([]byte(text)), "%q", text)
 	}
 }

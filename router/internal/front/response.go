@@ -23,7 +23,8 @@ type response struct {
 type progress struct {
 	headOnly    bool
 	status      int   // 0 until the final one is written
-	owed        int64 // of the Content-Length, or -1 without one
+	length      int64 // the Content-Length, or -1 without one
+	written     int64 // counts refused writes too, so that a reply with a gap never looks whole
 	headEnded   bool
 	chunked     bool
 	last        bool // the connection closes after this reply
@@ -34,7 +35,7 @@ var lineBreaks = strings.NewReplacer("\r", " ", "\n", " ")
 
 func (r *response) reset(headOnly bool) {
 	clear(r.header)
-	r.progress = progress{headOnly: headOnly, owed: -1}
+	r.progress = progress{headOnly: headOnly, length: -1}
 }
 
 func (r *response) Header() http.Header { return r.header }
@@ -57,7 +58,7 @@ func (r *response) WriteHeader(status int) {
 			b = appendField(b, name, values)
 		}
 	}
-	if status < http.StatusOK {
+	if status < http.StatusOK && status != http.StatusSwitchingProtocols {
 		_, _ = r.out.Write(append(b, "\r\n"...))
 		_ = r.flush()
 		return
@@ -68,7 +69,7 @@ func (r *response) WriteHeader(status int) {
 	}
 	if given := r.header["Content-Length"]; len(given) > 0 && r.hasBody() {
 		if length, err := strconv.ParseUint(given[0], 10, 63); err == nil {
-			r.owed = int64(length)
+			r.length = int64(length)
 			b = appendField(b, "Content-Length", given[:1])
 		}
 	}
@@ -91,7 +92,7 @@ func appendField(b []byte, name string, values []string) []byte {
 }
 
 func (r *response) hasBody() bool {
-	return r.status != http.StatusNoContent && r.status != http.StatusNotModified
+	return r.status >= http.StatusOK && r.status != http.StatusNoContent && r.status != http.StatusNotModified
 }
 
 func (r *response) endHead(bodyMayFollow bool) {
@@ -101,7 +102,7 @@ func (r *response) endHead(bodyMayFollow bool) {
 	r.WriteHeader(http.StatusOK)
 	r.headEnded = true
 	switch {
-	case r.owed >= 0 || r.headOnly || !r.hasBody():
+	case r.length >= 0 || r.headOnly || !r.hasBody():
 		_, _ = r.out.WriteString("\r\n")
 	case bodyMayFollow:
 		r.chunked = true
@@ -113,17 +114,19 @@ func (r *response) endHead(bodyMayFollow bool) {
 
 func (r *response) Write(p []byte) (int, error) {
 	r.WriteHeader(http.StatusOK)
+	r.written += int64(len(p))
 	switch {
-	case len(p) == 0 || r.headOnly:
-		return len(p), nil
+	case len(p) == 0:
+		return 0, nil
 	case !r.hasBody():
 		return 0, http.ErrBodyNotAllowed
-	case r.owed >= 0 && int64(len(p)) > r.owed:
+	case r.length >= 0 && r.written > r.length:
 		return 0, http.ErrContentLength
+	case r.headOnly:
+		return len(p), nil
 	}
 	r.endHead(true)
 	if !r.chunked {
-		r.owed -= int64(len(p))
 		n, err := r.out.Write(p)
 		return n, r.check(err)
 	}
@@ -174,5 +177,5 @@ func (r *response) finish() bool {
 	if r.flush() != nil || r.hasDeadline && r.SetWriteDeadline(time.Time{}) != nil {
 		return false
 	}
-	return !r.last && (r.owed <= 0 || r.headOnly)
+	return !r.last && (r.length < 0 || r.written == r.length || r.headOnly)
 }

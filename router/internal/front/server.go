@@ -26,8 +26,8 @@ import (
 	"github.com/bivyfn/bivy/internal/stall"
 )
 
-// lastWords is the least time that a stopping server gives a connection after the last handler.
-const lastWords = 5 * time.Second
+// closeGrace is the least time that a stopping server gives a connection after the last handler.
+const closeGrace = 5 * time.Second
 
 // Serve answers requests on l, and closes it. When ctx ends it finishes the
 // requests in flight, and then returns nil. The handler must bound its own time.
@@ -58,7 +58,7 @@ func Serve(ctx context.Context, config *http.Server, l net.Listener) error {
 func (s *server) shutDown(ctx context.Context) error {
 	for {
 		finished, idle := s.finished.Load(), s.handling.Load() == 0
-		round, cancel := context.WithTimeout(ctx, lastWords)
+		round, cancel := context.WithTimeout(ctx, closeGrace)
 		err := s.config.Shutdown(round)
 		cancel()
 		if !errors.Is(err, context.DeadlineExceeded) {

@@ -16,21 +16,21 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-const patience = 90 * time.Second
+const testTimeout = 90 * time.Second
 
-type rig struct {
+type testServer struct {
 	t       *testing.T
 	address string
 	stop    context.CancelFunc
 	ended   chan struct{}
 }
 
-func start(t *testing.T, idle time.Duration, handler http.HandlerFunc) *rig {
+func start(t *testing.T, idle time.Duration, handler http.HandlerFunc) *testServer {
 	l, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
 	ctx, stop := context.WithCancel(t.Context())
-	r := &rig{t, l.Addr().String(), stop, make(chan struct{})}
-	config := &http.Server{Handler: handler, ReadHeaderTimeout: patience, IdleTimeout: idle, ErrorLog: log.New(io.Discard, "", 0)}
+	r := &testServer{t, l.Addr().String(), stop, make(chan struct{})}
+	config := &http.Server{Handler: handler, ReadHeaderTimeout: testTimeout, IdleTimeout: idle, ErrorLog: log.New(io.Discard, "", 0)}
 	go func() {
 		defer close(r.ended)
 		assert.NoError(t, Serve(ctx, config, l))
@@ -45,11 +45,11 @@ type caller struct {
 	in *bufio.Reader
 }
 
-func (r *rig) dial() *caller {
+func (r *testServer) dial() *caller {
 	conn, err := net.Dial("tcp", r.address)
 	require.NoError(r.t, err)
 	r.t.Cleanup(func() { _ = conn.Close() })
-	require.NoError(r.t, conn.SetDeadline(time.Now().Add(patience)))
+	require.NoError(r.t, conn.SetDeadline(time.Now().Add(testTimeout)))
 	return &caller{conn, r.t, bufio.NewReader(conn)}
 }
 
@@ -89,7 +89,7 @@ func describe(w http.ResponseWriter, req *http.Request) {
 }
 
 func TestConnectionPassesToNetHTTPWithItsBytes(t *testing.T) {
-	r := start(t, patience, describe)
+	r := start(t, testTimeout, describe)
 	c := r.dial()
 	require.Equal(t, "true POST a", c.send(post+"Content-Length: 1\r\n\r\na").body())
 	require.Equal(t, "true GET ", c.send(get+"\r\n").body())
@@ -103,7 +103,7 @@ func TestConnectionPassesToNetHTTPWithItsBytes(t *testing.T) {
 
 func TestRequestSentDuringAWatchedCallIsWhole(t *testing.T) {
 	entered := make(chan struct{})
-	c := start(t, patience, func(w http.ResponseWriter, req *http.Request) {
+	c := start(t, testTimeout, func(w http.ResponseWriter, req *http.Request) {
 		if req.Method == http.MethodGet {
 			close(entered)
 			watcher := &w.(*response).conn.watcher
@@ -113,7 +113,7 @@ func TestRequestSentDuringAWatchedCallIsWhole(t *testing.T) {
 				defer watcher.mu.Unlock()
 				reading = watcher.reading
 				return reading != nil
-			}, patience, time.Millisecond)
+			}, testTimeout, time.Millisecond)
 			<-reading
 			assert.NoError(t, req.Context().Err())
 		}
@@ -143,7 +143,7 @@ func TestRepliesAreFramed(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			onBoth(t, func(t *testing.T, end string) {
-				c := start(t, patience, func(w http.ResponseWriter, _ *http.Request) {
+				c := start(t, testTimeout, func(w http.ResponseWriter, _ *http.Request) {
 					w.Header().Add("A", "b\r\nC: d")
 					if test.length != "" {
 						w.Header().Set("Content-Length", test.length)
@@ -176,7 +176,7 @@ func TestRepliesAreFramed(t *testing.T) {
 func TestStreamEndsWithTrailers(t *testing.T) {
 	onBoth(t, func(t *testing.T, end string) {
 		seen := make(chan struct{})
-		resp := start(t, patience, func(w http.ResponseWriter, _ *http.Request) {
+		resp := start(t, testTimeout, func(w http.ResponseWriter, _ *http.Request) {
 			_, _ = io.WriteString(w, "a")
 			w.(http.Flusher).Flush()
 			<-seen
@@ -193,7 +193,7 @@ func TestStreamEndsWithTrailers(t *testing.T) {
 
 func TestPanicEndsOnlyItsConnection(t *testing.T) {
 	onBoth(t, func(t *testing.T, end string) {
-		r := start(t, patience, func(http.ResponseWriter, *http.Request) { panic("oops") })
+		r := start(t, testTimeout, func(http.ResponseWriter, *http.Request) { panic("oops") })
 		r.dial().send(get + end).requireClosed()
 		r.dial().send(get + end).requireClosed()
 	})
@@ -202,7 +202,7 @@ func TestPanicEndsOnlyItsConnection(t *testing.T) {
 func TestWriteDeadlineEndsACallerThatDoesNotRead(t *testing.T) {
 	onBoth(t, func(t *testing.T, end string) {
 		ended := make(chan error)
-		start(t, patience, func(w http.ResponseWriter, req *http.Request) {
+		start(t, testTimeout, func(w http.ResponseWriter, req *http.Request) {
 			err := http.NewResponseController(w).SetWriteDeadline(time.Now().Add(20 * time.Millisecond))
 			for piece := make([]byte, 1<<16); err == nil; {
 				_, err = w.Write(piece)
@@ -227,7 +227,7 @@ func TestIdleTimeoutSparesACallInFlight(t *testing.T) {
 func TestShutdownFinishesCallsAndClosesIdleConnections(t *testing.T) {
 	onBoth(t, func(t *testing.T, end string) {
 		entered, proceed := make(chan struct{}), make(chan struct{})
-		r := start(t, patience, func(_ http.ResponseWriter, req *http.Request) {
+		r := start(t, testTimeout, func(_ http.ResponseWriter, req *http.Request) {
 			if req.Method == http.MethodPost {
 				close(entered)
 				<-proceed
@@ -261,7 +261,7 @@ func TestServeReportsAFailedListener(t *testing.T) {
 func TestStoppingWaitsForHandlersButNotForNetHTTPsOwnReads(t *testing.T) {
 	t.Parallel()
 	began := make(chan struct{})
-	slow := start(t, patience, func(w http.ResponseWriter, r *http.Request) {
+	slow := start(t, testTimeout, func(w http.ResponseWriter, r *http.Request) {
 		close(began)
 		_, _ = io.Copy(w, r.Body)
 	})
@@ -269,7 +269,7 @@ func TestStoppingWaitsForHandlersButNotForNetHTTPsOwnReads(t *testing.T) {
 	<-began
 	slow.stop()
 
-	r := start(t, patience, func(http.ResponseWriter, *http.Request) {})
+	r := start(t, testTimeout, func(http.ResponseWriter, *http.Request) {})
 	c := r.dial().send("OPTIONS * HTTP/1.1\r\nHost: h\r\nExpect: 100-continue\r\nContent-Length: 9\r\n\r\n")
 	require.Equal(t, http.StatusContinue, c.head("OPTIONS").StatusCode)
 	r.stop()

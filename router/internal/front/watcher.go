@@ -15,7 +15,7 @@ const watchAfter = 10 * time.Millisecond
 // watcher notices a caller that leaves while the handler runs.
 type watcher struct {
 	socket net.Conn
-	gone   func()
+	cancel func()
 	timer  *time.Timer
 
 	mu      sync.Mutex
@@ -51,7 +51,7 @@ func (w *watcher) watch() {
 	n, err := w.socket.Read(first)
 	w.early = first[:n]
 	if err != nil && !errors.Is(err, os.ErrDeadlineExceeded) {
-		w.gone()
+		w.cancel()
 	}
 }
 
