@@ -71,7 +71,7 @@ func (c *call) run(namespace string, ref *api.FunctionReference) {
 	failed := errTryAgain
 	for attempt := 0; failed == errTryAgain; attempt++ {
 		if attempt > maxDeadSlots {
-			time.Sleep(minRest)
+			time.Sleep(dialBackoff.First)
 		}
 		failed = c.attempt(namespace, ref, attempt > 0)
 	}
@@ -95,7 +95,7 @@ func (c *call) attempt(namespace string, ref *api.FunctionReference, again bool)
 		if failed := c.readBody(time.Duration(spec.Timeout)); failed != nil {
 			return failed
 		}
-		c.started = time.Now() // a slow caller uses up neither load_timeout nor the function's record
+		c.started = time.Now() // a slow caller uses up neither load_timeout nor the function's recorded duration
 	}
 	now, deadline := time.Now(), c.started.Add(time.Duration(spec.LoadTimeout))
 	if ctx.Err() != nil {
@@ -161,7 +161,7 @@ func (c *call) beginAnswer(status int) {
 		// The connection's own limit does not see a stream that the caller gives no room.
 		_ = c.control().SetWriteDeadline(time.Now().Add(stall.Limit))
 	}
-	last := c.bodyUnread() || c.router.leaving.Load() && status != http.StatusSwitchingProtocols
+	last := c.bodyUnread() || c.router.keepAlivesOff.Load() && status != http.StatusSwitchingProtocols
 	if last && c.req.ProtoMajor == 1 && c.req.RequestURI != "" {
 		c.w.Header().Set("Connection", "close")
 	}

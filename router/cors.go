@@ -47,7 +47,7 @@ func isPreflight(req *http.Request) bool {
 	return req.Method == http.MethodOptions && req.Header.Get(requestMethodHeader) != ""
 }
 
-// answerPreflight speaks for the route that the real request would take. It
+// answerPreflight answers for the route that the real request would take. It
 // reports false if that route has no CORS, which leaves the matter to the function.
 func (c *call) answerPreflight(host, path string) bool {
 	method := c.req.Header.Get(requestMethodHeader)

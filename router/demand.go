@@ -6,25 +6,27 @@ import (
 	"time"
 
 	"github.com/bivyfn/bivy/api"
+	"github.com/bivyfn/bivy/internal/blocking"
 	"github.com/bivyfn/bivy/internal/discovery"
 )
 
 const (
 	// demandPause separates demands whose answers bring nothing new.
 	demandPause = 100 * time.Millisecond
-	// A demand is replaced by a newer count no sooner than this. The gap doubles
-	// up to demandPause, so that a long burst cannot flood the scheduler.
-	minDemandGap = time.Millisecond
-	// busyGrace lets another router give up an idle slot before an instance is asked for.
-	busyGrace = 2 * sharedIdle
+	// busyDelay lets another router give up an idle slot before an instance is asked for.
+	busyDelay = 2 * sharedIdle
 )
+
+// demandBackoff is how soon a demand is replaced by a newer count, so that a long burst cannot flood the scheduler.
+var demandBackoff = blocking.Backoff{First: time.Millisecond, Max: demandPause}
 
 // demand is the state of a queue's one request to the scheduler.
 type demand struct {
 	running bool
 	waiting int // as last sent
 	sentAt  time.Time
-	gap     time.Duration
+	// replaced counts the demands that were replaced since one brought a new instance.
+	replaced int
 	// replace ends the request, or the pause after it. It is nil once that is arranged.
 	replace context.CancelFunc
 }
@@ -33,18 +35,19 @@ func (q *queue) updateDemand(now time.Time) {
 	d, waiting := &q.demand, q.unserved()
 	switch {
 	case !d.running && waiting > 0:
-		*d = demand{running: true, gap: minDemandGap}
+		*d = demand{running: true}
 		go q.runDemand(slices.ContainsFunc(q.instances, func(i *instance) bool { return i.dials[waitDial] > 0 }))
 	case d.replace != nil && (waiting > d.waiting || waiting == 0 && d.waiting > 0):
-		time.AfterFunc(d.sentAt.Add(d.gap).Sub(now), d.replace)
-		d.replace, d.gap = nil, min(2*d.gap, demandPause)
+		d.replaced++
+		time.AfterFunc(d.sentAt.Add(demandBackoff.Delay(d.replaced)).Sub(now), d.replace)
+		d.replace = nil
 	}
 }
 
 // runDemand asks while calls wait, and ends by telling the scheduler that none do.
-func (q *queue) runDemand(inLine bool) {
-	if inLine {
-		time.Sleep(busyGrace)
+func (q *queue) runDemand(waitAtWorker bool) {
+	if waitAtWorker {
+		time.Sleep(busyDelay)
 	}
 	for more := true; more; {
 		more = q.demandOnce()
@@ -64,7 +67,7 @@ func (q *queue) demandOnce() (more bool) {
 	if err != nil && ctx.Err() == nil {
 		q.fleet.Logger.Debug("the scheduler gave no instance", "function", request.Version.Function, "error", err)
 	}
-	if news := q.demandAnswered(request, instances, err); !news {
+	if gotNew := q.demandAnswered(request, instances, err); !gotNew {
 		select {
 		case <-pause.C:
 		case <-ctx.Done():
@@ -77,7 +80,7 @@ func (q *queue) nextDemand(replace context.CancelFunc) (discovery.Demand, bool) 
 	now := time.Now()
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	q.dispatch(now) // an instance may have finished its rest
+	q.dispatch(now) // an instance's backoff may have ended
 	d := &q.demand
 	request := discovery.Demand{Router: q.fleet.ID, Version: q.target.id, Waiting: q.unserved()}
 	if request.Waiting == 0 && d.waiting == 0 {
@@ -95,19 +98,19 @@ func (q *queue) nextDemand(replace context.CancelFunc) (discovery.Demand, bool) 
 }
 
 // demandAnswered reports whether the answer named an instance that the request did not.
-func (q *queue) demandAnswered(request discovery.Demand, instances []discovery.Instance, err error) (news bool) {
+func (q *queue) demandAnswered(request discovery.Demand, instances []discovery.Instance, err error) (gotNew bool) {
 	now := time.Now()
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	for _, found := range instances {
 		q.instanceFor(found).offeredAt = now
-		news = news || !slices.Contains(request.Known, found.ID)
+		gotNew = gotNew || !slices.Contains(request.Known, found.ID)
 	}
-	if news {
-		q.demand.replace, q.demand.gap = nil, minDemandGap
+	if gotNew {
+		q.demand.replace, q.demand.replaced = nil, 0
 	}
 	if request.Waiting > 0 && api.HasCode(err, api.ErrorUnavailable) {
-		q.recallDropped(now)
+		q.restoreDropped(now)
 	}
 	// While any instance works, a failure to load one more only makes calls wait longer.
 	if request.Waiting > 0 && api.HasCode(err, api.ErrorLoadFailed) && !q.hasWorkingInstance() {
@@ -116,5 +119,5 @@ func (q *queue) demandAnswered(request discovery.Demand, instances []discovery.I
 		}
 	}
 	q.dispatch(now)
-	return news
+	return gotNew
 }

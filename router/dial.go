@@ -6,6 +6,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/bivyfn/bivy/internal/blocking"
 	"github.com/bivyfn/bivy/internal/signing"
 	"github.com/bivyfn/bivy/internal/stall"
 	"github.com/bivyfn/bivy/internal/workerapi"
@@ -14,11 +15,11 @@ import (
 type dialKind int
 
 const (
-	// plainDial is expected to be admitted, so a call may count on it.
+	// plainDial is expected to be admitted, so a call that waits for it is not reported as demand.
 	plainDial dialKind = iota
-	// waitDial stands in the worker's line for a slot that others hold.
+	// waitDial waits at the worker for a slot that others hold.
 	waitDial
-	// probeDial tries an instance that could not be reached. No call counts on it.
+	// probeDial tries an instance that could not be reached. The calls that wait are still reported.
 	probeDial
 	dialKinds
 )
@@ -32,11 +33,12 @@ const (
 	busyPause = 50 * time.Millisecond
 	// stuckPause is how long an instance that let a call time out is passed over.
 	stuckPause = 3 * time.Second
-	// contentionMemory is how long slots are treated as shared after a Busy.
-	contentionMemory = 5 * time.Second
-	// An instance that cannot be reached rests for a time that doubles between these.
-	minRest, maxRest = 25 * time.Millisecond, 2 * time.Second
+	// contentionWindow is how long slots are treated as shared after a Busy.
+	contentionWindow = 5 * time.Second
 )
+
+// dialBackoff spaces the dials of an instance that cannot be reached.
+var dialBackoff = blocking.Backoff{First: 25 * time.Millisecond, Max: 2 * time.Second}
 
 // nextDial says how i may be dialled now, if at all.
 func (q *queue) nextDial(i *instance, now time.Time) (dialKind, bool) {
@@ -44,20 +46,20 @@ func (q *queue) nextDial(i *instance, now time.Time) (dialKind, bool) {
 	case !i.routed() || i.open >= q.concurrency || now.Sub(i.stuckAt) < stuckPause:
 		return 0, false
 	case i.failures > 0:
-		return probeDial, i.dials[probeDial] == 0 && !now.Before(i.restUntil)
+		return probeDial, i.dials[probeDial] == 0 && !now.Before(i.retryAt)
 	case i.dials[waitDial] > 0 || now.Before(i.busyUntil):
 		return waitDial, i.dials[waitDial] < maxWaitDials
 	}
 	return plainDial, true
 }
 
-// dialForWaiters fills the oldest instances first. Only when none has room does it stand in line.
+// dialForWaiters fills the oldest instances first. It waits at a worker only when none has room.
 func (q *queue) dialForWaiters(now time.Time) {
-	for _, inLine := range [...]bool{false, true} {
+	for _, waitAtWorker := range [...]bool{false, true} {
 		for _, i := range q.instances {
 			for q.unserved() > i.dials[waitDial] {
 				kind, ok := q.nextDial(i, now)
-				if !ok || inLine != (kind == waitDial) {
+				if !ok || waitAtWorker != (kind == waitDial) {
 					break
 				}
 				q.dial(i, kind)
@@ -79,7 +81,7 @@ func (q *queue) dial(i *instance, kind dialKind) {
 		ctx, cancel = context.WithTimeout(ctx, dialTimeout)
 	}
 	if kind == plainDial {
-		q.promised++
+		q.pendingDials++
 	}
 	go func() {
 		defer cancel()
@@ -104,7 +106,7 @@ func (q *queue) dialed(s *slot, kind dialKind, err error) {
 	defer q.mu.Unlock()
 	i.dials[kind]--
 	if kind == plainDial {
-		q.promised--
+		q.pendingDials--
 	}
 	if err != nil {
 		i.open--
@@ -122,7 +124,7 @@ func (q *queue) dialed(s *slot, kind dialKind, err error) {
 		i.failures, i.busyUntil = 0, now.Add(busyPause)
 		// The worker may not yet have seen this router's own close. That is no sign of another router.
 		if now.Sub(i.closedAt) > time.Second {
-			q.contendedUntil = now.Add(contentionMemory)
+			q.contendedUntil = now.Add(contentionWindow)
 		}
 	case errors.Is(err, workerapi.ErrGone):
 		i.gone = true
@@ -132,8 +134,8 @@ func (q *queue) dialed(s *slot, kind dialKind, err error) {
 		if i.failures == 0 {
 			q.fleet.Logger.Warn("could not get a slot", "function", i.Version.Function, "instance", i.ID, "error", err)
 		}
-		i.restUntil = now.Add(min(minRest<<min(i.failures, 16), maxRest))
 		i.failures++
+		i.retryAt = now.Add(dialBackoff.Delay(i.failures))
 	}
 	q.dispatch(now)
 }

@@ -23,8 +23,8 @@ type exchange struct {
 	// unwatch stops closing the slot when the caller leaves. It reports false if that has happened.
 	unwatch func() bool
 
-	in      *bufio.Reader
-	request []byte // its head, and a small body
+	in  *bufio.Reader
+	out []byte // the request's head, and a small body
 }
 
 var (
@@ -48,7 +48,7 @@ func (c *call) exchange(q *queue, s *slot) *failure {
 	defer x.end()
 	failed := x.run()
 	if failed == errInstance {
-		q.distrust(s.instance)
+		q.markBroken(s.instance)
 	}
 	return failed
 }
@@ -76,12 +76,12 @@ func (x *exchange) release(reusable bool) {
 func (x *exchange) run() *failure {
 	conn := x.slot.conn
 	x.protocol = x.upgradeProtocol()
-	x.request = append(x.appendHead(x.request[:0], x.queue.identity, x.slot.instance.Custom), x.body...)
+	x.out = append(x.appendHead(x.out[:0], x.queue.identity, x.slot.instance.Custom), x.body...)
 	if x.bodyUnread() || x.protocol != "" {
 		stall.SetUserTimeout(conn, 0) // the function may read at its own pace
 	}
 	// After a partial write the function may have answered already, so the read decides.
-	if n, err := conn.Write(x.request); err != nil && n == 0 {
+	if n, err := conn.Write(x.out); err != nil && n == 0 {
 		return errTryAgain
 	}
 	if x.bodyUnread() {
@@ -92,7 +92,7 @@ func (x *exchange) run() *failure {
 	if err != nil {
 		failed := x.explain(err)
 		if failed == errTimeout && x.req.Context().Err() == nil && !x.upload.slowCaller(time.Duration(x.target.version.Spec.Timeout)) {
-			x.queue.avoid(x.slot.instance)
+			x.queue.markStuck(x.slot.instance)
 			x.router.fleet.reportStuck(x.slot.instance)
 		}
 		return failed

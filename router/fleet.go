@@ -15,7 +15,7 @@ import (
 const (
 	// sweepInterval is also how long an unused queue is kept, at least.
 	sweepInterval = 30 * time.Second
-	goneMemory    = 16384
+	goneCacheSize = 16384
 	// schedulerTimeout bounds a request that the scheduler answers within about a second.
 	schedulerTimeout = 10 * time.Second
 )
@@ -28,7 +28,7 @@ type versionKey struct {
 // fleet holds the catalog's instances, and a queue for each version in use.
 type fleet struct {
 	Config
-	// gone names instances whose workers have disowned them. IDs are never used again.
+	// gone names instances that their workers no longer have. IDs are never used again.
 	gone *lru.Cache[string, struct{}]
 
 	traffic *traffic.Recorder
@@ -39,7 +39,7 @@ type fleet struct {
 }
 
 func newFleet(config Config) *fleet {
-	gone, _ := lru.New[string, struct{}](goneMemory) // fails only for a size below one
+	gone, _ := lru.New[string, struct{}](goneCacheSize) // fails only for a size below one
 	return &fleet{Config: config, gone: gone, traffic: newRecorder(config.Mirror), queues: map[versionKey]*queue{}}
 }
 

@@ -21,8 +21,8 @@ const (
 	storedHost    = "X-Bivy-Forwarded-Host"
 	storedProto   = "X-Bivy-Forwarded-Proto"
 
-	// An untrusted proxy is logged once in noticeGap, and reported for noticeLife.
-	noticeGap, noticeLife = 10 * time.Minute, time.Hour
+	// An untrusted proxy is logged once in untrustedLogInterval, and reported for untrustedReportTime.
+	untrustedLogInterval, untrustedReportTime = 10 * time.Minute, time.Hour
 )
 
 // origin is a request as its client made it, before any proxy.
@@ -33,13 +33,13 @@ type origin struct {
 	proxied bool
 }
 
-// proxies knows whose forwarded headers to believe.
+// proxies knows whose forwarded headers to trust.
 type proxies struct {
 	trusted   []netip.Prefix
-	untrusted atomic.Pointer[sighting]
+	untrusted atomic.Pointer[untrustedPeer]
 }
 
-type sighting struct {
+type untrustedPeer struct {
 	peer netip.Addr
 	at   time.Time
 }
@@ -48,7 +48,7 @@ func (p *proxies) trusts(address netip.Addr) bool {
 	return slices.ContainsFunc(p.trusted, func(network netip.Prefix) bool { return network.Contains(address) })
 }
 
-// directOrigin believes nothing but the connection.
+// directOrigin trusts nothing but the connection.
 func directOrigin(req *http.Request) origin {
 	o := origin{proto: "http", host: req.Host}
 	if req.RemoteAddr != "" {
@@ -64,7 +64,7 @@ func directOrigin(req *http.Request) origin {
 // callOrigin is for Router.Call, whose request may be one that a route stored.
 func callOrigin(req *http.Request) origin {
 	o := directOrigin(req)
-	o.believe(req.Header.Get(storedProto), req.Header.Get(storedHost))
+	o.override(req.Header.Get(storedProto), req.Header.Get(storedHost))
 	o.proxied = req.Header[storedProxied] != nil
 	return o
 }
@@ -74,7 +74,7 @@ func (r *Router) routeOrigin(req *http.Request) origin {
 	if o.proxied = r.proxies.trusts(o.client); o.proxied {
 		r.proxies.follow(&o, header)
 	} else if header[forwardedFor] != nil || header[forwardedProto] != nil || header[forwardedHost] != nil || header["Forwarded"] != nil || header[realIP] != nil {
-		r.noticeUntrusted(o.client)
+		r.recordUntrusted(o.client)
 	}
 	return o
 }
@@ -84,7 +84,7 @@ func (p *proxies) follow(o *origin, header http.Header) {
 	clients, protos, hosts := forwardedLists(header)
 	var proto, host string
 	for more := true; more; {
-		// A proxy that sets these, and does not append, speaks for the ones before it.
+		// A proxy that sets these, and does not append, gives the values of the ones before it too.
 		if entry := cutLast(&protos); entry != "" {
 			proto = entry
 		}
@@ -97,10 +97,10 @@ func (p *proxies) follow(o *origin, header http.Header) {
 		}
 		more = clients != "" && p.trusts(client)
 	}
-	o.believe(proto, host)
+	o.override(proto, host)
 }
 
-func (o *origin) believe(proto, host string) {
+func (o *origin) override(proto, host string) {
 	switch strings.ToLower(proto) {
 	case "https", "wss":
 		o.proto = "https"
@@ -170,7 +170,7 @@ func (o *origin) appendHeaders(b []byte, asRealIP bool) []byte {
 	return appendHeader(appendHeader(b, forwardedHost, hostOrDefault(o.host)), forwardedProto, o.proto)
 }
 
-// proxyHeader reports whether a function might take a header for a proxy's word about the client.
+// proxyHeader reports whether a function might take a header for what a proxy says about the client.
 func proxyHeader(canonicalName string) bool {
 	switch canonicalName {
 	case "X-Forwarded", "Forwarded-For", "X-Original-Forwarded-For", "Client-Ip", "X-Client-Ip", "True-Client-Ip", "X-Cluster-Client-Ip",
@@ -180,16 +180,16 @@ func proxyHeader(canonicalName string) bool {
 	return strings.HasPrefix(canonicalName, "X-Forwarded-")
 }
 
-func (r *Router) noticeUntrusted(peer netip.Addr) {
+func (r *Router) recordUntrusted(peer netip.Addr) {
 	last := r.proxies.untrusted.Load()
-	if (last == nil || time.Since(last.at) >= noticeGap) && r.proxies.untrusted.CompareAndSwap(last, &sighting{peer, time.Now()}) {
+	if (last == nil || time.Since(last.at) >= untrustedLogInterval) && r.proxies.untrusted.CompareAndSwap(last, &untrustedPeer{peer, time.Now()}) {
 		r.config.Logger.Warn("dropped the forwarded headers of a peer; if it is your proxy, add it to router.trusted_proxies", "peer", peer)
 	}
 }
 
 // UntrustedProxy returns the address of a peer whose forwarded headers were dropped lately, or "".
 func (r *Router) UntrustedProxy() string {
-	if last := r.proxies.untrusted.Load(); last != nil && time.Since(last.at) < noticeLife {
+	if last := r.proxies.untrusted.Load(); last != nil && time.Since(last.at) < untrustedReportTime {
 		return last.peer.String()
 	}
 	return ""

@@ -32,7 +32,7 @@ func TestForwardedHeaders(t *testing.T) {
 	route.SetDefaults()
 	r.apply([]store.Event{{Key: api.KeyOf(route), New: route}})
 
-	const proxy, stranger = "10.0.0.1:5", "192.0.2.9:5"
+	const proxy, untrusted = "10.0.0.1:5", "192.0.2.9:5"
 	for _, c := range []struct{ peer, sent, want string }{
 		{proxy, "", "10.0.0.1 http h"},
 		{proxy, "X-Forwarded-For: 192.0.2.1|X-Forwarded-Proto: HTTPS|X-Forwarded-Host: shop:8443|X-Forwarded-Port: 8443", "192.0.2.1 https shop:8443 X-Forwarded-Port=8443"},
@@ -44,7 +44,7 @@ func TestForwardedHeaders(t *testing.T) {
 		{proxy, "X-Real-Ip: 192.0.2.1", "192.0.2.1 http h X-Real-Ip=192.0.2.1"},
 		{"[fd00::1%eth0]:5", `Forwarded: for=6.6.6.6;host=evil, For="[2001:db8::1]:4";proto=https`, "2001:db8::1 https h"},
 		{"[::ffff:10.0.0.1]:5", "X-Forwarded-For: ::ffff:192.0.2.1", "192.0.2.1 http h"},
-		{stranger, "X-Forwarded-For: 10.0.0.1|X-Forwarded-Proto: https|X-Forwarded-Host: evil|X-Forwarded-Port: 1|Forwarded: for=6.6.6.6|" +
+		{untrusted, "X-Forwarded-For: 10.0.0.1|X-Forwarded-Proto: https|X-Forwarded-Host: evil|X-Forwarded-Port: 1|Forwarded: for=6.6.6.6|" +
 			"X-Real-Ip: 6.6.6.6|X_Real_Ip: 6.6.6.6|True-Client-Ip: 6.6.6.6|X-Bivy-Forwarded-Host: evil|X-Bivy-Proxied: true", "192.0.2.9 http h"},
 	} {
 		for _, path := range []string{"/f/1", "/async"} {
@@ -71,6 +71,6 @@ func TestForwardedHeaders(t *testing.T) {
 			}
 			require.Equal(t, c.want, strings.Join(got, " "), "%s to %s", c.sent, path)
 		}
-		require.Equal(t, c.peer == stranger, r.UntrustedProxy() == "192.0.2.9")
+		require.Equal(t, c.peer == untrusted, r.UntrustedProxy() == "192.0.2.9")
 	}
 }

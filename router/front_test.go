@@ -16,7 +16,7 @@ func (l opaqueListener) Accept() (net.Conn, error) {
 	return struct{ net.Conn }{conn}, nil
 }
 
-// TestOnNetHTTP repeats the tests that make plain requests. newRig goes by its name.
+// TestOnNetHTTP repeats the tests that make plain requests. newTestRouter goes by its name.
 func TestOnNetHTTP(t *testing.T) {
 	t.Run("bodies", TestBodiesUpToTheLimitComeBackWhole)
 	t.Run("broken replies", TestACallThatMayHaveRunIsNotRepeated)

@@ -23,15 +23,15 @@ import (
 	"github.com/bivyfn/bivy/internal/workerapi"
 )
 
-const patience = 90 * time.Second
+const testTimeout = 90 * time.Second
 
 func eventually(t *testing.T, condition func() bool) {
 	t.Helper()
-	require.Eventually(t, condition, patience, time.Millisecond)
+	require.Eventually(t, condition, testTimeout, time.Millisecond)
 }
 
-// rig is a router on loopback with one function, "f", and the test as its scheduler.
-type rig struct {
+// testRouter is a router on loopback with one function, "f", and the test as its scheduler.
+type testRouter struct {
 	*Router
 	t        *testing.T
 	address  string
@@ -45,10 +45,10 @@ type rig struct {
 	stuck   []string
 }
 
-func newRig(t *testing.T, edit func(*api.FunctionSpec)) *rig {
+func newTestRouter(t *testing.T, edit func(*api.FunctionSpec)) *testRouter {
 	signer, err := signing.NewSigner(make([]byte, signing.SeedSize))
 	require.NoError(t, err)
-	r := &rig{t: t, client: &http.Client{Transport: &http.Transport{}}}
+	r := &testRouter{t: t, client: &http.Client{Transport: &http.Transport{}}}
 	r.Router = newRouter(Config{ID: "r", Signer: signer, Scheduler: r}, func(_, _ string) *api.Package {
 		return &api.Package{Status: api.PackageStatus{Build: api.BuildNone}}
 	})
@@ -81,10 +81,10 @@ func listen(t *testing.T) net.Listener {
 }
 
 // release makes a version live, and keeps the earlier ones.
-func (r *rig) release(live int, edit func(*api.FunctionSpec)) {
+func (r *testRouter) release(live int, edit func(*api.FunctionSpec)) {
 	f := &api.Function{Metadata: api.Metadata{Name: "f", UID: "uid"}}
 	f.SetDefaults()
-	f.Spec.Timeout, f.Spec.LoadTimeout = api.Duration(patience), api.Duration(patience)
+	f.Spec.Timeout, f.Spec.LoadTimeout = api.Duration(testTimeout), api.Duration(testTimeout)
 	if edit != nil {
 		edit(&f.Spec)
 	}
@@ -96,25 +96,25 @@ func (r *rig) release(live int, edit func(*api.FunctionSpec)) {
 	r.function = f
 }
 
-func (r *rig) Demand(_ context.Context, d discovery.Demand) ([]discovery.Instance, error) {
+func (r *testRouter) Demand(_ context.Context, d discovery.Demand) ([]discovery.Instance, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.demands = append(r.demands, d)
 	return slices.Clone(r.offer), r.refusal
 }
 
-func (r *rig) ReportStuck(_ context.Context, id string) error {
+func (r *testRouter) ReportStuck(_ context.Context, id string) error {
 	r.locked(func() { r.stuck = append(r.stuck, id) })
 	return nil
 }
 
-func (r *rig) locked(fn func()) {
+func (r *testRouter) locked(fn func()) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	fn()
 }
 
-func (r *rig) list(workers ...*worker) {
+func (r *testRouter) list(workers ...*worker) {
 	var instances []discovery.Instance
 	for _, w := range workers {
 		instances = append(instances, w.Instance)
@@ -122,7 +122,7 @@ func (r *rig) list(workers ...*worker) {
 	r.fleet.setCatalog(instances)
 }
 
-func (r *rig) awaitQueued(n int) {
+func (r *testRouter) awaitQueued(n int) {
 	r.t.Helper()
 	t, _ := r.resolver.resolve(r.t.Context(), api.DefaultNamespace, &api.FunctionReference{Name: "f"})
 	q := r.fleet.queueFor(t)
@@ -142,13 +142,13 @@ type result struct {
 
 func (r result) reason() string { return r.header.Get(api.ErrorHeader) }
 
-func (r *rig) request(method, path string, body io.Reader) *http.Request {
+func (r *testRouter) request(method, path string, body io.Reader) *http.Request {
 	req, err := http.NewRequestWithContext(r.t.Context(), method, "http://"+r.address+path, body)
 	require.NoError(r.t, err)
 	return req
 }
 
-func (r *rig) do(req *http.Request) result {
+func (r *testRouter) do(req *http.Request) result {
 	resp, err := r.client.Do(req)
 	if err != nil {
 		return result{err: err}
@@ -158,16 +158,16 @@ func (r *rig) do(req *http.Request) result {
 	return result{resp.StatusCode, resp.Header, string(body), err}
 }
 
-func (r *rig) get(path string) result { return r.do(r.request(http.MethodGet, path, nil)) }
+func (r *testRouter) get(path string) result { return r.do(r.request(http.MethodGet, path, nil)) }
 
-func (r *rig) start(req *http.Request) <-chan result {
+func (r *testRouter) start(req *http.Request) <-chan result {
 	done := make(chan result, 1)
 	go func() { done <- r.do(req) }()
 	return done
 }
 
 // raw sends text as it is.
-func (r *rig) raw(text string) (net.Conn, *bufio.Reader) {
+func (r *testRouter) raw(text string) (net.Conn, *bufio.Reader) {
 	conn, err := net.Dial("tcp", r.address)
 	require.NoError(r.t, err)
 	r.t.Cleanup(func() { _ = conn.Close() })
@@ -246,9 +246,9 @@ func say(text string) http.HandlerFunc {
 	return func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, text) }
 }
 
-// serving is a rig whose function has one instance.
-func serving(t *testing.T, edit func(*api.FunctionSpec), handler http.HandlerFunc) (*rig, *worker) {
-	r, w := newRig(t, edit), newWorker(t, "a", 1, 16, handler)
+// serving is a testRouter whose function has one instance.
+func serving(t *testing.T, edit func(*api.FunctionSpec), handler http.HandlerFunc) (*testRouter, *worker) {
+	r, w := newTestRouter(t, edit), newWorker(t, "a", 1, 16, handler)
 	r.list(w)
 	return r, w
 }

@@ -6,6 +6,7 @@ import (
 	"encoding/hex"
 	"math/rand/v2"
 	"net/http"
+	"net/url"
 	"strconv"
 	"strings"
 
@@ -15,7 +16,10 @@ import (
 const (
 	requestIDHeader = "X-Request-Id"
 	fullURLHeader   = "X-Fission-Full-Url"
-	maxRequestID    = 128
+	// routeParamsHeader holds all of a route's parameters as a query string. The header of
+	// each keeps neither the case of its name nor every character of its value.
+	routeParamsHeader = "X-Fission-Route-Params"
+	maxRequestID      = 128
 )
 
 // requestID keeps a plain ID that came with the request, such as a load balancer's.
@@ -76,6 +80,19 @@ func (c *call) appendHead(b, identity []byte, custom bool) []byte {
 	b = c.origin.appendHeaders(b, c.origin.proxied && req.Header[realIP] != nil)
 	b = appendHeader(b, requestIDHeader, c.id)
 	return append(c.appendFraming(b), "\r\n"...)
+}
+
+func (c *call) encodeParams() string {
+	var query strings.Builder
+	for i, param := range c.params {
+		if i > 0 {
+			query.WriteByte('&')
+		}
+		query.WriteString(c.route.paramNames[i])
+		query.WriteByte('=')
+		query.WriteString(url.QueryEscape(decodeParam(param.Value)))
+	}
+	return query.String()
 }
 
 func hostOrDefault(host string) string { return cmp.Or(host, "localhost") }

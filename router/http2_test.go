@@ -19,7 +19,7 @@ import (
 
 func TestQueuedUploadsDoNotStallTheirHTTP2Connection(t *testing.T) {
 	const queued, size = maxStreams - 10, 2 * streamWindow
-	r := newRig(t, func(s *api.FunctionSpec) { s.Scaling.Concurrency = 1 })
+	r := newTestRouter(t, func(s *api.FunctionSpec) { s.Scaling.Concurrency = 1 })
 	entered := make(chan struct{}, queued+1)
 	r.list(newWorker(t, "a", 1, 1, func(w http.ResponseWriter, req *http.Request) {
 		entered <- struct{}{}

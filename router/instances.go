@@ -9,7 +9,7 @@ import (
 	"github.com/bivyfn/bivy/internal/discovery"
 )
 
-// catalogLag is how long the scheduler's word for an instance stands without the catalog's.
+// catalogLag is how long an instance that the scheduler offered is used while the catalog does not list it.
 const catalogLag = 30 * time.Second
 
 // instance is what one router knows of an instance. Its queue's lock guards it.
@@ -19,7 +19,7 @@ type instance struct {
 
 	listed    bool      // in the catalog
 	offeredAt time.Time // when a Demand reply last named it; zero once the catalog drops it
-	droppedAt time.Time // when the catalog dropped it, for as long as it is kept in reserve
+	droppedAt time.Time // when the catalog dropped it, for as long as restoreDropped may use it
 	gone      bool      // for good, whatever the catalog or a reply says
 
 	open     int     // connections and dials; at most the version's concurrency
@@ -31,7 +31,7 @@ type instance struct {
 
 	busyUntil time.Time
 	failures  int // of dials, in a row
-	restUntil time.Time
+	retryAt   time.Time
 }
 
 func (i *instance) routed() bool { return !i.gone && (i.listed || !i.offeredAt.IsZero()) }
@@ -66,10 +66,10 @@ func (q *queue) setListed(listed []discovery.Instance) {
 	q.dispatch(now)
 }
 
-// forgetInstances drops those that nobody vouches for, once their calls have ended.
+// forgetInstances drops those that are neither listed nor offered, once their calls have ended.
 func (q *queue) forgetInstances(now time.Time) {
 	q.instances = slices.DeleteFunc(q.instances, func(i *instance) bool {
-		// One that carries calls needs no other proof, so it outlasts a Consul outage.
+		// One that carries calls is known to work, so it outlasts a Consul outage.
 		if now.Sub(i.offeredAt) > catalogLag && (i.open == 0 || i.failures > 0) {
 			i.offeredAt = time.Time{}
 		}
@@ -83,9 +83,9 @@ func (q *queue) forgetInstances(now time.Time) {
 	})
 }
 
-// recallDropped routes to the instances that the catalog dropped lately. It is for when no
+// restoreDropped routes to the instances that the catalog dropped lately. It is for when no
 // scheduler can say whether Consul was right. A worker refuses an instance that has stopped.
-func (q *queue) recallDropped(now time.Time) {
+func (q *queue) restoreDropped(now time.Time) {
 	for _, i := range q.instances {
 		if !i.droppedAt.IsZero() && !i.routed() {
 			i.offeredAt, i.droppedAt = now, time.Time{}

@@ -43,7 +43,7 @@ func trickle(conn net.Conn, piece string) {
 
 func TestSlowBodies(t *testing.T) {
 	const post = "POST /f/1 HTTP/1.1\r\nHost: h\r\n"
-	run := func(name string, test func(*testing.T, *rig)) {
+	run := func(name string, test func(*testing.T, *testRouter)) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			r, _ := serving(t, func(s *api.FunctionSpec) { s.Scaling.Concurrency = 1 }, echo)
@@ -52,12 +52,12 @@ func TestSlowBodies(t *testing.T) {
 		})
 	}
 	t.Parallel()
-	run("a trickle is cut", func(t *testing.T, r *rig) {
+	run("a trickle is cut", func(t *testing.T, r *testRouter) {
 		conn, in := r.raw(post + "Content-Length: 40000\r\n\r\n")
 		go trickle(conn, "x")
 		require.Equal(t, "body_timeout", readReply(t, in).Header.Get(api.ErrorHeader))
 	})
-	run("a chunked trickle lasts until a call waits", func(t *testing.T, r *rig) {
+	run("a chunked trickle lasts until a call waits", func(t *testing.T, r *testRouter) {
 		conn, in := r.raw(post + chunked + "\r\n")
 		go trickle(conn, "1\r\nx\r\n")
 		require.NoError(t, conn.SetReadDeadline(time.Now().Add(firstPause+2*time.Second)))
@@ -67,7 +67,7 @@ func TestSlowBodies(t *testing.T) {
 		require.NoError(t, conn.SetReadDeadline(time.Time{}))
 		require.Equal(t, http.StatusRequestTimeout, readReply(t, in).StatusCode)
 	})
-	run("a steady body in one large chunk arrives", func(t *testing.T, r *rig) {
+	run("a steady body in one large chunk arrives", func(t *testing.T, r *testRouter) {
 		const pieces, size = 35, 400
 		conn, in := r.raw(post + chunked + fmt.Sprintf("\r\n%x\r\n", pieces*size))
 		for range pieces {
@@ -110,7 +110,7 @@ func TestATunnelThatTheFunctionDoesNotReadEnds(t *testing.T) {
 	})
 	conn, in := r.raw("GET /f/1 HTTP/1.1\r\nHost: h\r\nConnection: Upgrade\r\nUpgrade: echo\r\n\r\n")
 	require.Equal(t, http.StatusSwitchingProtocols, readReply(t, in).StatusCode)
-	require.NoError(t, conn.SetWriteDeadline(time.Now().Add(patience)))
+	require.NoError(t, conn.SetWriteDeadline(time.Now().Add(testTimeout)))
 	var err error
 	for piece := make([]byte, 1<<20); err == nil; {
 		_, err = conn.Write(piece)

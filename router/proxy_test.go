@@ -191,7 +191,7 @@ func TestFunctionMayAnswerBeforeTheBodyEnds(t *testing.T) {
 func TestSlowCallerIsNotAStuckFunction(t *testing.T) {
 	conn, function := net.Pipe()
 	body, caller := io.Pipe()
-	u := startUpload(conn, body, 1, 1, pace{allowance: patience})
+	u := startUpload(conn, body, 1, 1, pace{allowance: testTimeout})
 	eventually(t, func() bool { return u.slowCaller(time.Hour) })
 	_, err := caller.Write([]byte("a"))
 	require.NoError(t, err)

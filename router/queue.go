@@ -20,11 +20,11 @@ type queue struct {
 	identity []byte
 	meter    *traffic.Meter
 
-	mu        sync.Mutex  // also guards the instances and their idle slots
-	instances []*instance // oldest first
-	waiters   list.List   // of *waiter; empty whenever a slot is idle
-	promised  int         // dials that are expected to bring a slot at once
-	demand    demand
+	mu           sync.Mutex  // also guards the instances and their idle slots
+	instances    []*instance // oldest first
+	waiters      list.List   // of *waiter; empty whenever a slot is idle
+	pendingDials int         // dials that are expected to bring a slot at once
+	demand       demand
 	// waitDials is ended when no call is left to wait for.
 	waitDials      context.Context
 	endWaitDials   context.CancelFunc
@@ -138,7 +138,7 @@ func (q *queue) offerSlot(s *slot, now time.Time) {
 }
 
 // unserved counts the waiting calls that no slot is on its way to.
-func (q *queue) unserved() int { return max(0, q.waiters.Len()-q.promised) }
+func (q *queue) unserved() int { return max(0, q.waiters.Len()-q.pendingDials) }
 
 // dispatch follows every change: it dials for the waiting calls, refuses those
 // over the limit, and keeps the scheduler informed.

@@ -19,7 +19,7 @@ import (
 )
 
 func TestQueueIsBoundedAndFirstInFirstOut(t *testing.T) {
-	r := newRig(t, func(s *api.FunctionSpec) { s.Scaling.Concurrency, s.Scaling.Queue = 1, 3 })
+	r := newTestRouter(t, func(s *api.FunctionSpec) { s.Scaling.Concurrency, s.Scaling.Queue = 1, 3 })
 	ctx, leave := context.WithCancel(t.Context())
 	r.start(r.request("GET", "/f/leaver", nil).WithContext(ctx))
 	r.awaitQueued(1)
@@ -59,7 +59,7 @@ func TestQueueIsBoundedAndFirstInFirstOut(t *testing.T) {
 }
 
 func TestCallersLearnNoCauses(t *testing.T) {
-	r := newRig(t, nil)
+	r := newTestRouter(t, nil)
 	r.locked(func() { r.refusal = api.Errorf(api.ErrorLoadFailed, "Traceback") })
 	got := r.get("/f/1")
 	require.Equal(t, "load_failed", got.reason())
@@ -75,7 +75,7 @@ func TestCallersLearnNoCauses(t *testing.T) {
 }
 
 func TestQueuedCallsFollowARelease(t *testing.T) {
-	r := newRig(t, nil)
+	r := newTestRouter(t, nil)
 	live, pinned, done := r.start(r.request("GET", "/f/1", nil)), httptest.NewRecorder(), make(chan struct{})
 	go func() {
 		defer close(done)
@@ -91,7 +91,7 @@ func TestQueuedCallsFollowARelease(t *testing.T) {
 }
 
 func TestGoneIsForGoodButARefusalPasses(t *testing.T) {
-	r, a, b := newRig(t, nil), newWorker(t, "a", 1, 16, say("a")), newWorker(t, "b", 1, 16, say("b"))
+	r, a, b := newTestRouter(t, nil), newWorker(t, "a", 1, 16, say("a")), newWorker(t, "b", 1, 16, say("b"))
 	a.refuse.Store(int32(workerapi.Gone))
 	b.refuse.Store(int32(workerapi.Denied))
 	r.list(a, b)
@@ -109,7 +109,7 @@ func TestRoutersShareOneSlot(t *testing.T) {
 	w := newWorker(t, "a", 1, 1, say("ok"))
 	var callers sync.WaitGroup
 	for range 2 {
-		r := newRig(t, func(s *api.FunctionSpec) { s.Scaling.Concurrency = 1 })
+		r := newTestRouter(t, func(s *api.FunctionSpec) { s.Scaling.Concurrency = 1 })
 		r.fleet.Shared = func() bool { return true }
 		r.list(w)
 		for range 4 {
@@ -125,7 +125,7 @@ func TestRoutersShareOneSlot(t *testing.T) {
 }
 
 func TestWarmCallUsesTheOldestInstanceAndNoScheduler(t *testing.T) {
-	r := newRig(t, nil)
+	r := newTestRouter(t, nil)
 	r.list(newWorker(t, "b", 1, 16, say("b")), newWorker(t, "a", 1, 16, say("a")))
 	require.Equal(t, "a", r.get("/f/1").body)
 	r.locked(func() { require.Empty(t, r.demands) })

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/bivyfn/bivy/api"
+	"github.com/bivyfn/bivy/internal/blocking"
 	"github.com/bivyfn/bivy/internal/workerapi"
 )
 
@@ -27,9 +28,9 @@ func versionless(f *api.Function) target {
 
 type functionName struct{ namespace, name string }
 
-// firstVersion gathers the calls to a function that has no live version.
+// firstVersion counts the calls that wait for a function that has no live version.
 type firstVersion struct {
-	changed chan struct{} // closed when the function changes
+	changed blocking.Signal
 	waiting int
 }
 
@@ -55,7 +56,7 @@ func (r *resolver) set(key api.Key, f *api.Function) {
 		delete(r.functions, name)
 	}
 	if first := r.awaited[name]; first != nil {
-		close(first.changed)
+		first.changed.Fire()
 		delete(r.awaited, name)
 	}
 }
@@ -103,11 +104,11 @@ func (r *resolver) awaitChange(ctx context.Context, name functionName, f *api.Fu
 	}
 	first := r.awaited[name]
 	if first == nil {
-		first = &firstVersion{changed: make(chan struct{})}
+		first = new(firstVersion)
 		r.awaited[name] = first
 	}
 	first.waiting++
-	full := first.waiting > f.Spec.Scaling.Queue
+	full, changed := first.waiting > f.Spec.Scaling.Queue, first.changed.Next()
 	r.mu.Unlock()
 	defer func() {
 		r.mu.Lock()
@@ -118,7 +119,7 @@ func (r *resolver) awaitChange(ctx context.Context, name functionName, f *api.Fu
 		return errQueueFull
 	}
 	select {
-	case <-first.changed:
+	case <-changed:
 		return nil
 	case <-time.After(time.Until(deadline)):
 		return errNotReady

@@ -114,7 +114,7 @@ func (c *call) copyHeaders(to, from http.Header) {
 }
 
 func (x *exchange) relayBody(resp *http.Response) *failure {
-	// A careless runtime sends a body after HEAD, which the next caller would get.
+	// A faulty runtime sends a body after HEAD, which the next caller would get.
 	reusable := !resp.Close && x.req.Method != http.MethodHead && x.req.Method != http.MethodConnect
 	length := resp.ContentLength
 	if resp.Body == http.NoBody {

@@ -15,8 +15,8 @@ import (
 	"github.com/bivyfn/bivy/api"
 )
 
-// answering is a rig whose function sends text as it is. With keepOpen, it does so for every request on a connection.
-func answering(t *testing.T, text string, keepOpen bool) (*rig, *worker) {
+// answering is a testRouter whose function sends text as it is. With keepOpen, it does so for every request on a connection.
+func answering(t *testing.T, text string, keepOpen bool) (*testRouter, *worker) {
 	return serving(t, nil, func(w http.ResponseWriter, _ *http.Request) {
 		conn, _, _ := http.NewResponseController(w).Hijack()
 		defer func() { _ = conn.Close() }()
@@ -32,7 +32,7 @@ func answering(t *testing.T, text string, keepOpen bool) (*rig, *worker) {
 }
 
 // record makes a call with no HTTP client between, since one would edit the headers.
-func (r *rig) record(method string) *httptest.ResponseRecorder {
+func (r *testRouter) record(method string) *httptest.ResponseRecorder {
 	recorder := httptest.NewRecorder()
 	r.Call(recorder, httptest.NewRequest(method, "/", nil), api.DefaultNamespace, api.FunctionReference{Name: "f"})
 	return recorder

@@ -1,12 +1,12 @@
 // Package router takes HTTP calls to functions: it matches a route, resolves its
 // reference to a version, waits for a slot in an instance, and proxies the call.
+//
+// A slot is a connection to an instance, and carries one call at a time. Each version has a queue, which
+// dials slots, gives them to calls in order of arrival, and tells the scheduler how many calls have none.
 package router
 
 import (
 	"context"
-	"errors"
-	"log"
-	"net"
 	"net/http"
 	"net/netip"
 	"sync/atomic"
@@ -17,11 +17,9 @@ import (
 
 	"github.com/bivyfn/bivy/api"
 	"github.com/bivyfn/bivy/internal/discovery"
-	"github.com/bivyfn/bivy/internal/jsonhttp"
 	"github.com/bivyfn/bivy/internal/observe/accesslog"
 	"github.com/bivyfn/bivy/internal/signing"
 	"github.com/bivyfn/bivy/internal/store"
-	"github.com/bivyfn/bivy/router/internal/front"
 )
 
 // Scheduler is what a router asks of the scheduler. Warm calls never use it.
@@ -49,20 +47,20 @@ type Config struct {
 	Keys Keys
 	// AccessLog, if set, gets every call. The caller runs it.
 	AccessLog *accesslog.Log
-	// TrustedProxies are the peers whose forwarded headers are believed.
+	// TrustedProxies are the peers whose forwarded headers are used.
 	TrustedProxies []netip.Prefix
 }
 
 // Router serves routes and direct calls. Any number may run at once.
 type Router struct {
-	config      Config
-	routes      *routeTable
-	resolver    *resolver
-	fleet       *fleet
-	held        *heldKeys
-	proxies     proxies
-	unsubscribe func()
-	leaving     atomic.Bool
+	config        Config
+	routes        *routeTable
+	resolver      *resolver
+	fleet         *fleet
+	held          *heldKeys
+	proxies       proxies
+	unsubscribe   func()
+	keepAlivesOff atomic.Bool
 
 	// stopping ends upgraded connections, which have no end of their own.
 	stopping context.Context
@@ -141,68 +139,6 @@ func (r *Router) Run(ctx context.Context) error {
 		return err
 	}
 	return nil
-}
-
-// DisableKeepAlives ends each HTTP/1 connection after its next reply. It is for a router
-// that will soon stop: closing an idle connection could cross with a caller's next request.
-func (r *Router) DisableKeepAlives() { r.leaving.Store(true) }
-
-// Serve answers routes on l, and closes it. When ctx ends it finishes the calls
-// in flight, each within its function's timeouts, and then returns nil.
-// A TLS listener that offers "h2" gets HTTP/2. The connections of l must bound their own writes.
-func (r *Router) Serve(ctx context.Context, l net.Listener) error {
-	// Until the routes are loaded, every answer would be a false 404.
-	if err := r.config.Mirror.WaitFor(ctx, 0); err != nil {
-		if ctx.Err() != nil {
-			return l.Close()
-		}
-		return errors.Join(err, l.Close())
-	}
-	return r.serve(ctx, l)
-}
-
-func (r *Router) serve(ctx context.Context, l net.Listener) error {
-	server := &http.Server{
-		Handler:           http.HandlerFunc(r.serveRoute),
-		ReadHeaderTimeout: 30 * time.Second,
-		IdleTimeout:       2 * time.Minute,
-		MaxHeaderBytes:    maxHeadSize,
-		ErrorLog:          log.New(serverLog{r.config.Logger}, "", 0),
-		HTTP2:             http2Config(),
-	}
-	return front.Serve(ctx, server, l)
-}
-
-// serveRoute must keep nothing of req or w after it returns: package front reuses them.
-func (r *Router) serveRoute(w http.ResponseWriter, req *http.Request) {
-	c := newCall(r, w, req)
-	defer c.finish()
-	c.origin = r.routeOrigin(req)
-	host, path := hostName(req.Host), matchPath(req.URL)
-	if isPreflight(req) && c.answerPreflight(host, path) {
-		return
-	}
-	found := r.routes.match(req.Method, host, path)
-	switch {
-	case found.route != nil:
-		c.route, c.params = found.route, found.params
-		c.allowOrigin(found.route)
-		if failed := c.authorize(); failed != nil {
-			c.fail(failed)
-			return
-		}
-		if found.route.spec.Async && jsonhttp.PrefersAsync(req.Header) {
-			c.store()
-			return
-		}
-		c.run(found.route.namespace, &found.route.spec.Function)
-	case found.allow != "":
-		c.allowOrigin(found.nearest)
-		w.Header().Set("Allow", found.allow)
-		c.fail(errMethod)
-	default:
-		c.fail(errNoRoute)
-	}
 }
 
 // Call sends req to a function that need have no route. It trusts req's

@@ -13,12 +13,12 @@ import (
 const (
 	// An open connection keeps its slot from other routers and its instance from
 	// going idle, so it is closed after this long without a call.
-	soleIdle, sharedIdle = time.Second, 10 * time.Millisecond
-	// These ages make a busy router go to the back of the worker's line now and then.
+	exclusiveIdle, sharedIdle = time.Second, 10 * time.Millisecond
+	// These ages make a busy router give up its slots now and then, so that other routers get a turn.
 	// One that seems to be alone does so too, since the catalog may be wrong.
-	soleAge, sharedAge = 10 * time.Second, 250 * time.Millisecond
-	// trustedIdle is how long after its last use a connection is taken to be open.
-	trustedIdle = time.Millisecond
+	exclusiveAge, sharedAge = 10 * time.Second, 250 * time.Millisecond
+	// uncheckedIdle is how long after its last use a connection is taken to be open.
+	uncheckedIdle = time.Millisecond
 )
 
 // slot is a connection to an instance, which carries one call at a time.
@@ -33,18 +33,18 @@ type slot struct {
 // wanted reports whether calls may still be given the slot. It needs the queue's lock.
 func (s *slot) wanted() bool { return s.instance.routed() && !s.dialedAt.Before(s.instance.brokenAt) }
 
-// distrust follows a broken call. If the process has crashed, its other slots may still look
+// markBroken follows a broken call. If the process has crashed, its other slots may still look
 // open, and a call written to one would be lost. Only the worker can tell, when it is dialled anew.
-func (q *queue) distrust(i *instance) {
+func (q *queue) markBroken(i *instance) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	i.brokenAt = time.Now()
 	i.closeIdle(len(i.idle), i.brokenAt)
 }
 
-// avoid follows a timeout. The process may be blocked, so calls keep away while the scheduler drains it.
+// markStuck follows a timeout. The process may be blocked, so calls keep away while the scheduler drains it.
 // That is done only once, so that the instance goes on serving if there is no scheduler.
-func (q *queue) avoid(i *instance) {
+func (q *queue) markStuck(i *instance) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if i.stuckAt.IsZero() {
@@ -64,7 +64,7 @@ func (s *slot) close(now time.Time) {
 // usable finds a connection that died while idle, before a call is written to
 // it and can no longer be repeated.
 func (s *slot) usable(now time.Time) bool {
-	if now.Sub(s.freedAt) < trustedIdle {
+	if now.Sub(s.freedAt) < uncheckedIdle {
 		return true
 	}
 	conn, ok := s.conn.(syscall.Conn)
@@ -96,14 +96,14 @@ func (q *queue) ageLimit(now time.Time) time.Duration {
 	if q.sharing(now) {
 		return sharedAge
 	}
-	return soleAge
+	return exclusiveAge
 }
 
 func (q *queue) idleLimit(now time.Time) time.Duration {
 	if q.sharing(now) {
 		return sharedIdle
 	}
-	return soleIdle
+	return exclusiveIdle
 }
 
 // takeIdle returns the most recently used slot of the oldest instance that has one, or nil.
@@ -112,16 +112,16 @@ func (q *queue) takeIdle(now time.Time) *slot {
 		if last := len(i.idle) - 1; last >= 0 {
 			s := i.idle[last]
 			i.idle = slices.Delete(i.idle, last, last+1)
-			q.widenOldest(q.instances[:at], now)
+			q.dialOldest(q.instances[:at], now)
 			return s
 		}
 	}
 	return nil
 }
 
-// widenOldest opens a slot for later calls in the first instance with room, so
+// dialOldest opens a slot for later calls in the first instance with room, so
 // that calls drift to the oldest instances and the newest can be stopped.
-func (q *queue) widenOldest(older []*instance, now time.Time) {
+func (q *queue) dialOldest(older []*instance, now time.Time) {
 	for _, i := range older {
 		if kind, ok := q.nextDial(i, now); ok && kind != waitDial {
 			if i.dials[kind] == 0 {

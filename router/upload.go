@@ -26,8 +26,8 @@ type upload struct {
 	// stalled fires when a read has outlasted what pace allows. The read itself ends with the answer.
 	pace    pace
 	stalled *time.Timer
-	// judging is held while a stall is judged, so that the verdict cannot fall on a later call.
-	judging  sync.Mutex
+	// stallMu is held during checkStall, so that it cannot close a slot that a later call has.
+	stallMu  sync.Mutex
 	answered atomic.Bool // the function's reply has begun
 
 	done chan struct{}
@@ -39,7 +39,7 @@ func startUpload(conn net.Conn, body io.Reader, length, limit int64, p pace) *up
 	// An orderly close would wait behind the bytes that a hung function does not read, and so never reach its worker.
 	resetOnClose(conn, true)
 	go func() {
-		u.stalled = time.AfterFunc(maxPause, func() { u.judgeStall(conn) }) // each read sets it anew
+		u.stalled = time.AfterFunc(maxPause, func() { u.checkStall(conn) }) // each read sets it anew
 		defer close(u.done)
 		if failed := u.copy(conn, body, length, limit); failed != nil {
 			u.abort(conn, failed)
@@ -48,13 +48,13 @@ func startUpload(conn net.Conn, body io.Reader, length, limit int64, p pace) *up
 	return u
 }
 
-// judgeStall lets a caller be silent only in a two-way stream that keeps nobody waiting.
-func (u *upload) judgeStall(conn net.Conn) {
-	u.judging.Lock()
-	defer u.judging.Unlock()
+// checkStall lets a caller be silent only in a two-way stream that keeps nobody waiting.
+func (u *upload) checkStall(conn net.Conn) {
+	u.stallMu.Lock()
+	defer u.stallMu.Unlock()
 	switch {
 	case !u.reading.Load():
-	case u.answered.Load() && u.pace.excused != nil && u.pace.excused():
+	case u.answered.Load() && u.pace.exempt != nil && u.pace.exempt():
 		u.stalled.Reset(leastPause)
 	default:
 		u.abort(conn, errBodyStalled)
@@ -103,7 +103,7 @@ func (u *upload) copy(conn net.Conn, body io.Reader, length, limit int64) *failu
 		if length < 0 && last {
 			piece = append(piece, "0\r\n\r\n"...)
 		}
-		// A failed write is for the reader of the reply to judge.
+		// A failed write is reported by the reader of the reply.
 		if _, err := conn.Write(piece); err != nil || last {
 			u.sent = err == nil
 			return nil
@@ -118,10 +118,10 @@ func (u *upload) read(body io.Reader, buffer []byte) (n int, waited time.Duratio
 	n, err = body.Read(buffer)
 	waited = time.Since(start)
 	u.waited.Add(int64(waited))
-	u.judging.Lock()
+	u.stallMu.Lock()
 	u.reading.Store(false)
 	u.stalled.Stop()
-	u.judging.Unlock()
+	u.stallMu.Unlock()
 	if u.failed.Load() != nil {
 		return 0, waited, os.ErrDeadlineExceeded
 	}
