@@ -65,7 +65,7 @@ route "large" {
 
 	var worker int64
 	for _, p := range c.Processes(t) {
-		if line, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", p.PID)); strings.HasSuffix(string(line), "bivy\x00worker\x00") {
+		if strings.HasSuffix(strings.Join(commandLine(p.PID), " "), "bivy worker") {
 			worker = max(worker, peakResident(t, p.PID))
 		}
 	}
@@ -78,15 +78,4 @@ route "large" {
 	reportPeak("CLI", apply.ProcessState.SysUsage().(*syscall.Rusage).Maxrss<<10)
 	reportPeak("server", peakResident(t, c.PID()))
 	reportPeak("worker", worker)
-}
-
-// peakResident returns the most bytes that a live process has ever had resident.
-func peakResident(t *testing.T, pid int) int64 {
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
-	require.NoError(t, err)
-	_, figure, _ := strings.Cut(string(status), "VmHWM:")
-	var kibibytes int64
-	_, err = fmt.Sscan(figure, &kibibytes)
-	require.NoError(t, err)
-	return kibibytes << 10
 }

@@ -4,8 +4,7 @@ package bench
 
 import (
 	"fmt"
-	"os"
-	"strings"
+	"slices"
 	"testing"
 	"time"
 
@@ -63,8 +62,7 @@ func measureIdleMemory(t *testing.T, l coldLanguage) {
 // allocationProcesses lists all but the agents: tasks, their children, logmon and the executor.
 func allocationProcesses(t *testing.T, c *harness.Cluster) (pids []int) {
 	for _, p := range c.Processes(t) {
-		line, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", p.PID)) // empty if it has ended
-		if len(line) > 0 && p.PID != c.PID() && !strings.Contains(string(line), "\x00agent\x00") {
+		if args := commandLine(p.PID); len(args) > 0 && p.PID != c.PID() && !slices.Contains(args, "agent") {
 			pids = append(pids, p.PID)
 		}
 	}
@@ -75,13 +73,9 @@ func allocationProcesses(t *testing.T, c *harness.Cluster) (pids []int) {
 func allocationsPSS(t *testing.T, c *harness.Cluster) (total float64) {
 	time.Sleep(time.Second)
 	for _, pid := range allocationProcesses(t, c) {
-		rollup, err := os.ReadFile(fmt.Sprintf("/proc/%d/smaps_rollup", pid))
+		rollup, err := process(t, pid).ProcSMapsRollup()
 		require.NoError(t, err)
-		_, figure, _ := strings.Cut(string(rollup), "\nPss:")
-		var kibibytes float64
-		_, err = fmt.Sscan(figure, &kibibytes)
-		require.NoError(t, err)
-		total += kibibytes * 1024
+		total += float64(rollup.Pss)
 	}
 	return total
 }

@@ -8,8 +8,8 @@ import (
 	"io"
 	"math/rand/v2"
 	"net/http"
-	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -43,7 +43,7 @@ func TestLargeBody(t *testing.T) {
 	reportPeak("router, HTTP/2", peakResident(t, secure.PID()), residentLimit)
 	var largest int64
 	for _, pid := range allocationProcesses(t, c) {
-		if line, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", pid)); !strings.Contains(string(line), "nomad\x00") {
+		if !slices.ContainsFunc(commandLine(pid), func(arg string) bool { return strings.HasSuffix(arg, "nomad") }) {
 			largest = max(largest, peakResident(t, pid))
 		}
 	}

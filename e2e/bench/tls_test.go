@@ -42,7 +42,7 @@ func TestTLSCost(t *testing.T) {
 		}
 	}
 	for _, s := range sides {
-		s.url = warmFunction(t, s.cluster, "node", "handler.js", `module.exports = async () => ({ status: 200, body: "`+warmReply+`" });`)
+		s.url = warmFunction(t, s.cluster, "node", "handler.js", warmNodeFunction)
 		wrk(t, s.url, time.Second) // to warm up
 	}
 	for range warmRounds {

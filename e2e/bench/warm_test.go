@@ -28,11 +28,13 @@ func Handler(w http.ResponseWriter, _ *http.Request) {
 	w.Write([]byte("` + warmReply + `"))
 }
 `
-	warmGoServer = `package main
+	warmGoFunction = "package hello\nimport \"net/http\"\n" + warmGoHandler
+	warmGoServer   = `package main
 import ("log"; "net/http"; "os")
 func main() { log.Fatal(http.ListenAndServe(os.Args[1], http.HandlerFunc(Handler))) }
 ` + warmGoHandler
-	warmNodeServer = `
+	warmNodeFunction = `module.exports = async () => ({ status: 200, body: "` + warmReply + `" });`
+	warmNodeServer   = `
 const [host, port] = process.argv[2].split(":");
 require("node:http").createServer({ keepAliveTimeout: 0 }, (request, response) => {
   response.setHeader("Content-Type", "text/html; charset=utf-8");
@@ -49,7 +51,7 @@ def main():
 func TestWarm(t *testing.T) {
 	c := harness.Start(t)
 	t.Run("go", func(t *testing.T) {
-		url := warmFunction(t, c, "go", "handler.go", "package hello\nimport \"net/http\"\n"+warmGoHandler)
+		url := warmFunction(t, c, "go", "handler.go", warmGoFunction)
 		dir := t.TempDir()
 		harness.WriteFiles(t, dir, map[string]string{"main.go": warmGoServer})
 		program := filepath.Join(dir, "server")
@@ -60,7 +62,7 @@ func TestWarm(t *testing.T) {
 			warmBaseline{"nginx", behindNginx(t, servers), 0.6}, warmBaseline{"Traefik", behindTraefik(t, servers), 1.3})
 	})
 	t.Run("node", func(t *testing.T) {
-		url := warmFunction(t, c, "node", "handler.js", `module.exports = async () => ({ status: 200, body: "`+warmReply+`" });`)
+		url := warmFunction(t, c, "node", "handler.js", warmNodeFunction)
 		dir := t.TempDir()
 		harness.WriteFiles(t, dir, map[string]string{"server.js": warmNodeServer})
 		compareWarm(t, "Warm Node function", url,

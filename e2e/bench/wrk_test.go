@@ -23,10 +23,10 @@ var (
 )
 
 // wrk calls url over 32 connections for d, in whole seconds. One failed call fails the test.
-func wrk(t *testing.T, url string, d time.Duration) (rate float64, p99 time.Duration) {
+func wrk(t *testing.T, url string, d time.Duration, flags ...string) (rate float64, p99 time.Duration) {
 	t.Helper()
-	output, err := exec.CommandContext(t.Context(), "wrk", "-t1", fmt.Sprint("-c", wrkConnections),
-		fmt.Sprintf("-d%ds", max(1, d/time.Second)), "--timeout", "10s", "--latency", url).CombinedOutput()
+	args := append(flags, "-t1", fmt.Sprint("-c", wrkConnections), fmt.Sprintf("-d%ds", max(1, d/time.Second)), "--timeout", "10s", "--latency", url)
+	output, err := exec.CommandContext(t.Context(), "wrk", args...).CombinedOutput()
 	text := string(output)
 	require.NoError(t, err, "wrk, which `make bench-tools` installs: %s", text)
 	require.NotRegexp(t, wrkFailures, text)
