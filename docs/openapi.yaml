@@ -3,8 +3,8 @@ info:
   title: Bivy
   version: "1"
   description: |
-    Serverless functions for Nomad. api.md is the overview, specs.md explains the settings, and security.md says
-    what each route asks of a token.
+    Serverless functions for Nomad. reference/api.md is the overview, reference/specs.md explains the settings, and
+    reference/security.md says what each route asks of a token.
 
     Requests with unknown fields are refused. Replies may gain fields and error codes.
   license: {name: Apache-2.0}
@@ -667,7 +667,7 @@ components:
     Done: {description: Done.}
     Bytes: {description: The content., content: {application/octet-stream: {schema: {type: string, format: binary}}}}
     Error:
-      description: A refusal or a failure. The code fixes the status, as api.md lists.
+      description: A refusal or a failure. The code fixes the status, as reference/api.md lists.
       headers: {X-Bivy-Error: {required: true, schema: {type: string, enum: [api]}}}
       content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
     Stale:
@@ -692,7 +692,7 @@ components:
       headers:
         X-Bivy-Error:
           schema: {type: string}
-          description: Marks an answer as Bivy's own. It is `api` for an Error, or else one of the router's reasons in routing.md.
+          description: Marks an answer as Bivy's own. It is `api` for an Error, or else one of the router's reasons in reference/routing.md.
       content: {"*/*": {}}
 
   schemas:

@@ -38,7 +38,7 @@ var (
 func readDocPages(t *testing.T) (pages []docPage) {
 	t.Helper()
 	root := harness.Root(t)
-	for _, pattern := range []string{"README.md", "docs/*.md", "examples/*/README.md"} {
+	for _, pattern := range []string{"README.md", "docs/*.md", "docs/*/*.md", "examples/*/README.md"} {
 		paths, err := filepath.Glob(filepath.Join(root, pattern))
 		require.NoError(t, err)
 		require.NotEmpty(t, paths, pattern)

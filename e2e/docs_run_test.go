@@ -17,7 +17,7 @@ func TestDocsReadmeRuns(t *testing.T) {
 }
 
 func TestDocsTutorialRuns(t *testing.T) {
-	followDocPage(t, harness.NewTerminal(t), "docs/tutorial.md")
+	followDocPage(t, harness.NewTerminal(t), "docs/guides/tutorial.md")
 }
 
 // docCheckout is a terminal in a copy of the checkout, as it is once the tools and the binary are there.

@@ -107,7 +107,7 @@ func TestDocsNameRealCommandsAndFlags(t *testing.T) {
 		for _, span := range docSpan.FindAllStringSubmatch(page.prose, -1) {
 			line := strings.NewReplacer(`\|`, "|", "\n", " ").Replace(span[1])
 			// Tables and sentences often leave the program's name out.
-			if first, _, more := strings.Cut(line, " "); more && page.name != "docs/fission.md" &&
+			if first, _, more := strings.Cut(line, " "); more && page.name != "docs/guides/fission.md" &&
 				regexp.MustCompile(`(?m)^  `+regexp.QuoteMeta(first)+`(,|  )`).MatchString(v.help("")) && !strings.ContainsAny(line, `{"=`) {
 				line = "bivy " + line
 			}

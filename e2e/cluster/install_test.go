@@ -52,7 +52,7 @@ watch "shop" {
 	"src/main.py": "import os\ndef main():\n    print('the word is', os.environ['WORD'])\n    return os.environ['WORD']\n",
 }
 
-// developerPolicy is the example of docs/security.md, for the default namespace.
+// developerPolicy is the example of docs/guides/cluster.md, for the default namespace.
 const developerPolicy = `
 namespace "default" {
   policy = "write"
