@@ -34,7 +34,7 @@ type attempt struct {
 	// ctx ends with the turn.
 	ctx   context.Context
 	order protocol.Order
-	proof proof
+	auth  taskAuth
 	// outcome takes the first result.
 	outcome chan outcome
 	// uploading is held during an upload.
@@ -74,7 +74,7 @@ func (t *turn) run(ctx context.Context) {
 		t.fail(ctx, t.earlierLog(), api.AsError(err).Message)
 		return
 	}
-	a := &attempt{ctx: ctx, outcome: make(chan outcome, 1), proof: proof{dispatched: make(chan struct{})}, order: protocol.Order{
+	a := &attempt{ctx: ctx, outcome: make(chan outcome, 1), auth: taskAuth{dispatched: make(chan struct{})}, order: protocol.Order{
 		Source: t.pkg.Spec.Source.Checksum, Command: release.BuildCommand(t.pkg, t.env), Language: t.env.Spec.Language,
 		Timeout: time.Duration(t.env.Spec.Builder.Timeout), Cache: t.config.Settings.forJobs().Cache(t.env, t.config.Platform),
 		Env: t.config.Settings.envOf(t.pkg.Metadata.Namespace),
@@ -89,8 +89,8 @@ func (t *turn) run(ctx context.Context) {
 	switch {
 	case err == nil:
 		defer t.jobs.release(ctx, ref)
-		a.proof.job = ref
-		close(a.proof.dispatched)
+		a.auth.job = ref
+		close(a.auth.dispatched)
 		t.follow(ctx, a, ref)
 	case isRefusal(err):
 		t.fail(ctx, t.earlierLog(), err.Error())

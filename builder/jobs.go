@@ -219,11 +219,10 @@ func (j *jobs) allocation(ctx context.Context, job nomadjob.Ref) (first *nomad.A
 
 // isRefusal reports whether Nomad turned a request down, so that trying again is no use.
 func isRefusal(err error) bool {
-	reply, ok := errors.AsType[nomad.UnexpectedResponseError](err)
-	if !ok || reply.StatusCode() == http.StatusTooManyRequests {
+	status, body := nomadjob.Reply(err)
+	if status == 0 || status == http.StatusTooManyRequests {
 		return false
 	}
 	// Nomad answers 500 to an invalid job too, and only the text tells that from an outage.
-	return reply.StatusCode() < http.StatusInternalServerError ||
-		strings.Contains(reply.Body(), "occurred:") || strings.Contains(reply.Body(), "nonexistent")
+	return status < http.StatusInternalServerError || strings.Contains(body, "occurred:") || strings.Contains(body, "nonexistent")
 }

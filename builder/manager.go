@@ -189,8 +189,8 @@ func (m *manager) startTurns(ctx context.Context, turns *sync.WaitGroup) {
 			m.start(ctx, turns, b, &m.statusTurns, maxStatusTurns, t.askAgain)
 		case !needsBuild(pkg), mayShare && inFlight[t.digest]:
 		case mayShare && len(m.built[t.digest]) > 0:
-			twin := newest(m.built[t.digest])
-			m.start(ctx, turns, b, &m.statusTurns, maxStatusTurns, func(ctx context.Context) { t.reuse(ctx, twin) })
+			original := newest(m.built[t.digest])
+			m.start(ctx, turns, b, &m.statusTurns, maxStatusTurns, func(ctx context.Context) { t.reuse(ctx, original) })
 		case m.start(ctx, turns, b, &m.running, m.config.Settings.Concurrency, t.run):
 			b.inputs, inFlight[t.digest] = t.digest, true
 		}

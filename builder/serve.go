@@ -38,7 +38,7 @@ func (m *manager) authorize(r *http.Request, token string) (*attempt, error) {
 	if a == nil || a.ctx.Err() != nil {
 		return nil, errNotABuild
 	}
-	return a, a.proof.check(r.Context(), m.jobs, token)
+	return a, a.auth.check(r.Context(), m.jobs, token)
 }
 
 func handleOrder(_ context.Context, a *attempt, _ rpc.None) (protocol.Order, error) {

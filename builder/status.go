@@ -95,11 +95,11 @@ func (t *turn) askAgain(ctx context.Context) {
 }
 
 // reuse takes the result of a package with the same inputs.
-func (t *turn) reuse(ctx context.Context, twin *api.Package) {
-	if t.config.Archives.Touch(ctx, twin.Status.Artifact.Sum) != nil {
+func (t *turn) reuse(ctx context.Context, original *api.Package) {
+	if t.config.Archives.Touch(ctx, original.Status.Artifact.Sum) != nil {
 		t.build.mustRun = true
 		return
 	}
-	note := fmt.Sprintf("reused the build of package %q, which has the same source and command", twin.Metadata.Name)
-	t.succeed(ctx, t.earlierLog().WithNote(note), twin.Status.Artifact)
+	note := fmt.Sprintf("reused the build of package %q, which has the same source and command", original.Metadata.Name)
+	t.succeed(ctx, t.earlierLog().WithNote(note), original.Status.Artifact)
 }

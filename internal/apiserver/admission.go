@@ -2,8 +2,6 @@ package apiserver
 
 import (
 	"context"
-	"errors"
-	"net/http"
 	"time"
 
 	nomad "github.com/hashicorp/nomad/api"
@@ -29,7 +27,7 @@ func (s *server) checkNamespace(ctx context.Context, namespace string) error {
 		return nil
 	}
 	_, _, err := s.Nomad.Namespaces().Info(namespace, (&nomad.QueryOptions{}).WithContext(ctx))
-	if reply, ok := errors.AsType[nomad.UnexpectedResponseError](err); ok && reply.StatusCode() == http.StatusNotFound {
+	if nomadjob.NotFound(err) {
 		return api.Errorf(api.ErrorNotFound, "Nomad has no namespace %q; make it with `nomad namespace apply %s`", namespace, namespace)
 	}
 	if err != nil {

@@ -109,7 +109,7 @@ func (s *Servers) Routers(ctx context.Context) ([]string, error) {
 	peers, err := s.config.Catalog.Peers(ctx, discovery.RouterService)
 	urls := make([]string, len(peers))
 	for i, peer := range peers {
-		urls[i] = listener.URL(peer.Address, peer.TLS)
+		urls[i] = peer.URL()
 	}
 	return urls, err
 }

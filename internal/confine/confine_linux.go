@@ -3,11 +3,11 @@ package confine
 import (
 	"context"
 	"os"
-	"strconv"
 	"sync/atomic"
 	"syscall"
 	"time"
 
+	"github.com/prometheus/procfs"
 	"golang.org/x/sys/unix"
 
 	"github.com/bivyfn/bivy/internal/program"
@@ -77,12 +77,9 @@ func ReapOrphans(ctx context.Context) {
 // Waiting for any child would take exit statuses from os/exec.
 func reapLingering(before map[int]bool) map[int]bool {
 	dead := map[int]bool{}
-	entries, _ := os.ReadDir("/proc") // without it there is nothing to find
-	for _, entry := range entries {
-		pid, err := strconv.Atoi(entry.Name())
-		if err != nil {
-			continue
-		}
+	processes, _ := procfs.AllProcs() // without /proc there is nothing to find
+	for _, process := range processes {
+		pid := process.PID
 		var exit unix.Siginfo
 		if unix.Waitid(unix.P_PID, pid, &exit, unix.WEXITED|unix.WNOHANG|unix.WNOWAIT, nil) != nil || exit.Signo == 0 {
 			continue

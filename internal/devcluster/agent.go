@@ -32,7 +32,7 @@ func findProgram(name string) (string, error) {
 }
 
 // launch runs `program agent` with the data in NAME/, the configuration in NAME.hcl and the output in NAME.log.
-func (s *site) launch(name, program, configFlag, config string) error {
+func (s *supervisor) launch(name, program, configFlag, config string) error {
 	configFile, logFile := s.path(name+".hcl"), s.path(name+".log")
 	if err := os.WriteFile(configFile, []byte(config), 0o600); err != nil {
 		return err
@@ -100,6 +100,7 @@ func agentEnvironment(dir string) []string {
 func exitError(name string, state *os.ProcessState, logFile string) error {
 	end := readEnd(logFile, 2048)
 	err := fmt.Errorf("%s exited (%s); the end of %s:\n%s", name, state, logFile, end)
+	// An agent tells the cause only in its log.
 	if strings.Contains(end, "address already in use") {
 		return fmt.Errorf("%w: %w", errPortTaken, err)
 	}

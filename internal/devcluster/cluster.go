@@ -32,10 +32,10 @@ type Cluster struct {
 	// NATSPort is kept free for StartNATS. Like the addresses, it outlasts a restart.
 	NATSPort int
 
-	site     *site
-	log      hclog.Logger
-	stopOnce sync.Once
-	stopErr  error
+	supervisor *supervisor
+	log        hclog.Logger
+	stopOnce   sync.Once
+	stopErr    error
 }
 
 // Start cleans up after any earlier owner of the data directory, and returns once
@@ -50,7 +50,7 @@ func Start(ctx context.Context, config Config) (*Cluster, error) {
 	if err := errors.Join(consulErr, nomadErr); err != nil {
 		return nil, err
 	}
-	s, err := startSite(ctx, config.DataDir, log, func(ctx context.Context, s *site) error {
+	s, err := startSupervisor(ctx, config.DataDir, log, func(ctx context.Context, s *supervisor) error {
 		// Both servers hold their elections at the same time.
 		if err := s.launchNomadServer(nomadPath); err != nil {
 			return err
@@ -66,23 +66,23 @@ func Start(ctx context.Context, config Config) (*Cluster, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Cluster{NomadAddr: s.ports.url(nomadHTTP), ConsulAddr: s.ports.url(consulHTTP), NATSPort: s.ports.port(natsClient), site: s, log: log}
+	c := &Cluster{NomadAddr: s.ports.url(nomadHTTP), ConsulAddr: s.ports.url(consulHTTP), NATSPort: s.ports.port(natsClient), supervisor: s, log: log}
 	log.Debug("cluster is ready", "nomad", c.NomadAddr, "consul", c.ConsulAddr)
 	return c, nil
 }
 
 // Done delivers the cause when an agent exits by itself. Stop must still be called.
 // After Stop it delivers nothing new, and it is never closed.
-func (c *Cluster) Done() <-chan error { return c.site.died }
+func (c *Cluster) Done() <-chan error { return c.supervisor.died }
 
 // Stop purges Bivy's jobs and ends every process and mount of the cluster. It may be called again.
 func (c *Cluster) Stop() error {
 	c.stopOnce.Do(func() {
-		if err := c.site.stopTasks(); err != nil {
+		if err := c.supervisor.stopTasks(); err != nil {
 			// Closing kills what is left, and the next start purges again.
 			c.log.Debug("tasks did not stop in good order", "error", err)
 		}
-		if err := c.site.close(); err != nil {
+		if err := c.supervisor.close(); err != nil {
 			c.stopErr = fmt.Errorf("stopping the cluster: %w", err)
 		}
 	})
@@ -91,7 +91,7 @@ func (c *Cluster) Stop() error {
 
 // Clean ends the processes and mounts that a killed owner left in a data directory, and keeps the data.
 func Clean(dataDir string) error {
-	s, err := lockSite(dataDir)
+	s, err := newSupervisor(dataDir)
 	if err != nil {
 		return err
 	}

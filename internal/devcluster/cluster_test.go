@@ -22,7 +22,7 @@ import (
 )
 
 const (
-	patience      = 90 * time.Second
+	waitLimit     = 90 * time.Second
 	ownerVariable = "DEVCLUSTER_TEST_OWNER"
 )
 
@@ -73,7 +73,7 @@ func runTask(t *testing.T, client *nomad.Client) int {
 	require.NoError(t, err)
 
 	var text []byte
-	require.Eventually(t, func() bool { text, err = os.ReadFile(report); return err == nil }, patience, pollInterval)
+	require.Eventually(t, func() bool { text, err = os.ReadFile(report); return err == nil }, waitLimit, pollInterval)
 	fields := strings.Fields(string(text))
 	require.Equal(t, []string{"127.0.0.1"}, fields[1:])
 	pid, err := strconv.Atoi(fields[0])
@@ -174,11 +174,11 @@ func TestDeadAgentIsReported(t *testing.T) {
 	n, _ := clients(t, c)
 	task := runTask(t, n)
 
-	require.NoError(t, c.site.agents[0].process.Kill())
+	require.NoError(t, c.supervisor.agents[0].process.Kill())
 	select {
 	case err := <-c.Done():
 		require.ErrorContains(t, err, "nomad-server exited")
-	case <-time.After(patience):
+	case <-time.After(waitLimit):
 		t.Fatal("Done delivered nothing")
 	}
 	require.NoError(t, c.Stop())
@@ -199,7 +199,7 @@ func TestPortTakenDuringStartIsRetried(t *testing.T) {
 	program, err := findProgram("consul")
 	require.NoError(t, err)
 	var bases []int
-	s, err := startSite(t.Context(), t.TempDir(), hclog.NewNullLogger(), func(ctx context.Context, s *site) error {
+	s, err := startSupervisor(t.Context(), t.TempDir(), hclog.NewNullLogger(), func(ctx context.Context, s *supervisor) error {
 		if bases = append(bases, s.ports.base); len(bases) == 1 {
 			if l, err := net.Listen("tcp", s.ports.address(consulRPC)); err == nil {
 				t.Cleanup(func() { l.Close() })

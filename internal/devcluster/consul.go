@@ -55,7 +55,7 @@ func StartConsul(ctx context.Context, dir string) (*Consul, error) {
 	if err != nil {
 		return nil, err
 	}
-	s, err := startSite(ctx, dir, hclog.NewNullLogger(), func(ctx context.Context, s *site) error {
+	s, err := startSupervisor(ctx, dir, hclog.NewNullLogger(), func(ctx context.Context, s *supervisor) error {
 		return s.startConsul(ctx, program)
 	})
 	if err != nil {
@@ -67,7 +67,7 @@ func StartConsul(ctx context.Context, dir string) (*Consul, error) {
 // Stop ends the server. It may be called again.
 func (c *Consul) Stop() error { return c.stop() }
 
-func (s *site) startConsul(ctx context.Context, program string) error {
+func (s *supervisor) startConsul(ctx context.Context, program string) error {
 	extraPorts, err := newerConsulPorts(ctx, program)
 	if err != nil {
 		return err
@@ -103,12 +103,12 @@ func newerConsulPorts(ctx context.Context, program string) (string, error) {
 // unpooled leaves no connection behind and uses no proxy.
 var unpooled = &http.Client{Transport: &http.Transport{DisableKeepAlives: true}}
 
-func (s *site) consulClient() (*consul.Client, error) {
+func (s *supervisor) consulClient() (*consul.Client, error) {
 	return consul.NewClient(&consul.Config{Address: s.ports.address(consulHTTP), Scheme: "http", HttpClient: unpooled})
 }
 
 // consulReady waits for more than a leader: a session needs the node's health check in the catalog.
-func (s *site) consulReady(ctx context.Context) error {
+func (s *supervisor) consulReady(ctx context.Context) error {
 	client, err := s.consulClient()
 	if err != nil {
 		return err
@@ -129,7 +129,7 @@ func (s *site) consulReady(ctx context.Context) error {
 }
 
 // destroySessions frees the locks of a killed run, which would otherwise hold until their TTL ends.
-func (s *site) destroySessions(ctx context.Context) error {
+func (s *supervisor) destroySessions(ctx context.Context) error {
 	client, err := s.consulClient()
 	if err != nil {
 		return err

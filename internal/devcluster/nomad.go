@@ -21,17 +21,17 @@ const (
 	stopGrace = 5 * time.Second
 )
 
-func (s *site) nomadAPI() (*nomad.Client, error) {
+func (s *supervisor) nomadAPI() (*nomad.Client, error) {
 	return nomad.NewClient(&nomad.Config{Address: s.ports.url(nomadHTTP), HttpClient: unpooled})
 }
 
-func (s *site) launchNomadServer(program string) error {
+func (s *supervisor) launchNomadServer(program string) error {
 	return s.launch(nomadServer, program, "-config", s.ports.nomadServerConfig())
 }
 
 // startNomadClient adds a fresh node once the server is ready for it. The client is a process
 // of its own because a node that registers before the keyring exists waits 20 s to try again.
-func (s *site) startNomadClient(ctx context.Context, program string) error {
+func (s *supervisor) startNomadClient(ctx context.Context, program string) error {
 	client, err := s.nomadAPI()
 	if err != nil {
 		return err
@@ -110,18 +110,14 @@ func purgeJobs(ctx context.Context, client *nomad.Client) error {
 	group.SetLimit(16)
 	for _, job := range jobs {
 		group.Go(func() error {
-			_, _, err := client.Jobs().Deregister(job.ID, true, (&nomad.WriteOptions{Namespace: job.Namespace}).WithContext(ctx))
-			if err != nil {
-				return fmt.Errorf("purging job %s: %w", job.ID, err)
-			}
-			return nil
+			return nomadjob.Client{Nomad: client}.Purge(ctx, nomadjob.Ref{Namespace: job.Namespace, ID: job.ID})
 		})
 	}
 	return group.Wait()
 }
 
 // stopTasks has Nomad stop Bivy's tasks, and waits a short while for only the agents to be left.
-func (s *site) stopTasks() error {
+func (s *supervisor) stopTasks() error {
 	for _, a := range s.agents {
 		select {
 		case <-a.exited:

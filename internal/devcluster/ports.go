@@ -8,6 +8,8 @@ import (
 	"os"
 	"slices"
 	"strconv"
+
+	"github.com/prometheus/procfs"
 )
 
 // Offsets into a block of ports.
@@ -76,9 +78,9 @@ func candidateBlocks(ephemeralLow, ephemeralHigh int) []int {
 }
 
 func ephemeralPorts() (low, high int) {
-	if text, err := os.ReadFile("/proc/sys/net/ipv4/ip_local_port_range"); err == nil {
-		if _, err := fmt.Sscan(string(text), &low, &high); err == nil {
-			return low, high
+	if proc, err := procfs.NewDefaultFS(); err == nil {
+		if ports, _ := proc.SysctlInts("net.ipv4.ip_local_port_range"); len(ports) == 2 {
+			return ports[0], ports[1]
 		}
 	}
 	return 49152, 65535

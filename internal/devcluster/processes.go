@@ -63,7 +63,7 @@ func processesOf(dir string) ([]Process, error) {
 func killProcesses(dir string) error {
 	deadline := time.Now().Add(time.Minute)
 	// All are stopped before any is killed: a child forked after the
-	// listing could not be told from a stranger once its parent was gone.
+	// listing could not be told from another program's once its parent was gone.
 	stopped := map[int]bool{}
 	for {
 		running, err := processesOf(dir)

@@ -1,14 +1,14 @@
 package devcluster
 
 import (
-	"bytes"
 	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 	"syscall"
+
+	"github.com/prometheus/procfs"
 
 	"github.com/bivyfn/bivy/internal/confine"
 )
@@ -19,53 +19,33 @@ func agentAttributes() *syscall.SysProcAttr {
 }
 
 func processTable(marker string) ([]processEntry, error) {
-	entries, err := os.ReadDir("/proc")
-	if err != nil {
-		return nil, err
-	}
+	processes, err := procfs.AllProcs()
 	var table []processEntry
-	for _, entry := range entries {
-		pid, err := strconv.Atoi(entry.Name())
-		if err != nil {
-			continue
-		}
-		p, live := readProcess(pid)
+	for _, p := range processes {
+		stat, live := liveStat(p)
 		if !live {
 			continue
 		}
-		// Another user's environment cannot be read, and is not ours.
-		if env, err := os.ReadFile(filepath.Join("/proc", entry.Name(), "environ")); err == nil {
-			p.marked = bytes.Contains(env, []byte(marker))
-		}
+		env, _ := p.Environ() // another user's cannot be read, and is not ours
 		// A daemon may have wiped its environment.
-		p.marked = p.marked || confine.AdoptsOrphans() && p.parent == os.Getpid()
-		table = append(table, p)
+		marked := slices.Contains(env, marker) || confine.AdoptsOrphans() && stat.PPID == os.Getpid()
+		table = append(table, processEntry{Process: Process{p.PID, stat.Comm}, parent: stat.PPID, session: stat.Session, marked: marked})
 	}
-	return table, nil
+	return table, err
 }
 
-// readProcess parses /proc/PID/stat, which starts "pid (command) state parent group session".
-func readProcess(pid int) (p processEntry, live bool) {
-	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
-	start, end := bytes.IndexByte(stat, '('), bytes.LastIndexByte(stat, ')')
-	if err != nil || start < 0 || end < start {
-		return p, false
-	}
-	fields := strings.Fields(string(stat[end+1:]))
-	const state, parent, session, threads = 0, 1, 3, 17
-	if len(fields) <= threads {
-		return p, false
-	}
-	p.PID, p.Command = pid, string(stat[start+1:end])
-	p.parent, _ = strconv.Atoi(fields[parent])
-	p.session, _ = strconv.Atoi(fields[session])
-	// A zombie holds its ports and files until its last thread has ended.
-	dead := fields[state] == "X" || fields[state] == "Z" && fields[threads] == "1"
-	return p, !dead
+// liveStat counts a zombie as live until its last thread has ended, since it holds its ports and files until then.
+func liveStat(p procfs.Proc) (stat procfs.ProcStat, live bool) {
+	stat, err := p.Stat()
+	return stat, err == nil && stat.State != "X" && (stat.State != "Z" || stat.NumThreads != 1)
 }
 
 func alive(pid int) bool {
-	_, live := readProcess(pid)
+	p, err := procfs.NewProc(pid)
+	if err != nil {
+		return false
+	}
+	_, live := liveStat(p)
 	return live
 }
 
@@ -93,6 +73,7 @@ func releaseAllocations(clientDir string) error {
 	return nil
 }
 
+// mountsUnder does not use procfs, which refuses the whole table if any mount's options hold a space, as they can on WSL.
 func mountsUnder(dir string) ([]string, error) {
 	table, err := os.ReadFile("/proc/self/mounts")
 	if err != nil {

@@ -38,6 +38,14 @@ type Peer struct {
 	EncryptsRPC bool
 }
 
+// URL is where the service answers.
+func (p Peer) URL() string {
+	if p.TLS {
+		return "https://" + p.Address
+	}
+	return "http://" + p.Address
+}
+
 // Announce keeps a service registered and healthy until ctx ends, and then withdraws it.
 func (c *Catalog) Announce(ctx context.Context, service, id, address string, tags []string) error {
 	host, port := splitAddress(address)

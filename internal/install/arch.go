@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	nomad "github.com/hashicorp/nomad/api"
+
+	"github.com/bivyfn/bivy/internal/nomadjob"
 )
 
 const archAttribute = "${attr.cpu.arch}"
@@ -20,7 +22,7 @@ func (c *Cluster) chooseArch(ctx context.Context, o Options) (string, error) {
 		return "", err
 	}
 	servers, _, err := c.nomad.Jobs().Allocations(JobID, false, query(ctx))
-	if err != nil && !isMissing(err) {
+	if err != nil && !nomadjob.NotFound(err) {
 		return "", doing("listing the servers", err)
 	}
 	return commonestArch(nodes, servers, o), nil

@@ -13,6 +13,7 @@ import (
 
 	"github.com/bivyfn/bivy/internal/agentclient"
 	"github.com/bivyfn/bivy/internal/discovery"
+	"github.com/bivyfn/bivy/internal/nomadjob"
 )
 
 // Cluster is Nomad and Consul, as the operator reaches them.
@@ -56,13 +57,23 @@ func consulWrite(ctx context.Context) *consul.WriteOptions {
 	return (&consul.WriteOptions{}).WithContext(ctx)
 }
 
-func isMissing(err error) bool {
-	reply, ok := errors.AsType[nomad.UnexpectedResponseError](err)
-	return ok && reply.StatusCode() == http.StatusNotFound
+// agentReply returns what Nomad or Consul answered to a request that failed. The status is 0 if neither did.
+func agentReply(err error) (status int, body string) {
+	if reply, ok := errors.AsType[consul.StatusError](err); ok {
+		return reply.Code, reply.Body
+	}
+	return nomadjob.Reply(err)
 }
 
+func isForbidden(err error) bool {
+	status, _ := agentReply(err)
+	return status == http.StatusForbidden
+}
+
+// aclsAreOff goes by the body, since neither agent keeps a status for this alone.
 func aclsAreOff(err error) bool {
-	return err != nil && strings.Contains(err.Error(), "ACL support disabled")
+	_, body := agentReply(err)
+	return strings.Contains(body, "ACL support disabled")
 }
 
 func nomadHasACLs(ctx context.Context, client *nomad.Client) (bool, error) {

@@ -3,8 +3,6 @@ package install
 import (
 	"cmp"
 	"context"
-	"errors"
-	"net/http"
 	"slices"
 	"strings"
 
@@ -48,9 +46,4 @@ func (c *Cluster) trustConnectCA(ctx context.Context, p *Plan) error {
 	}
 	p.env[consul.HTTPCAFile] = p.files.add(".pem", strings.Join(roots, "\n"))
 	return nil
-}
-
-func isForbidden(err error) bool {
-	reply, ok := errors.AsType[consul.StatusError](err)
-	return ok && reply.Code == http.StatusForbidden
 }

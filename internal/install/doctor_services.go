@@ -30,31 +30,31 @@ func (d *doctor) checkDrivers(ctx context.Context) Finding {
 	with := func(driver string) []*nomad.Node {
 		return slices.DeleteFunc(slices.Clone(nodes), func(n *nomad.Node) bool { return !hasDriver(n, driver) })
 	}
-	census := fmt.Sprintf("Of %d usable nodes, %d have docker, %d exec and %d raw_exec", len(nodes), len(with("docker")), len(with("exec")), len(with("raw_exec")))
+	summary := fmt.Sprintf("Of %d usable nodes, %d have docker, %d exec and %d raw_exec", len(nodes), len(with("docker")), len(with("exec")), len(with("raw_exec")))
 	if !d.configured && len(with("docker"))+len(with("exec")) > 0 {
-		return pass("%s", census)
+		return pass("%s", summary)
 	}
 	able := with(w.Driver)
 	switch {
 	case len(nodes) == 0 && w.Platform != "":
 		return fail("No usable node is "+w.Platform, "Add one in workers.datacenters, or correct workers.platform")
 	case len(able) == 0:
-		return fail(census, "Enable "+w.Driver+" on a client in workers.datacenters, or change workers.driver")
+		return fail(summary, "Enable "+w.Driver+" on a client in workers.datacenters, or change workers.driver")
 	case w.Driver == "raw_exec":
-		return warn(census+", and raw_exec isolates nothing", "Set workers.driver to docker or exec")
+		return warn(summary+", and raw_exec isolates nothing", "Set workers.driver to docker or exec")
 	case w.Driver == "exec":
-		return d.checkChroot(able, census)
+		return d.checkChroot(able, summary)
 	case w.Path != "" && slices.ContainsFunc(able, func(n *nomad.Node) bool { return n.Attributes["driver.docker.volumes.enabled"] != "true" }):
 		return fail("A node does not let docker mount workers.path", "Set volumes { enabled = true } in its docker plugin, or leave workers.path out and let the servers hand out the binary")
 	}
-	return pass("%s", census)
+	return pass("%s", summary)
 }
 
 // checkChroot goes by host volumes, since a node does not show its chroot_env.
-func (d *doctor) checkChroot(nodes []*nomad.Node, census string) Finding {
+func (d *doctor) checkChroot(nodes []*nomad.Node, summary string) Finding {
 	volumes := d.config.Workers.Volumes
 	if len(volumes) == 0 {
-		return warn(census+". Without volumes, each exec task needs a copy of the interpreters, which takes many seconds",
+		return warn(summary+". Without volumes, each exec task needs a copy of the interpreters, which takes many seconds",
 			"Give the clients a small chroot_env and read-only host volumes for /usr and /lib, and name those in workers.volume blocks")
 	}
 	var gaps []string
@@ -67,7 +67,7 @@ func (d *doctor) checkChroot(nodes []*nomad.Node, census string) Finding {
 		}
 	}
 	if len(gaps) == 0 {
-		return pass("%s, and each with exec has the workers' volumes", census)
+		return pass("%s, and each with exec has the workers' volumes", summary)
 	}
 	finding := warn(strings.Join(gaps[:min(5, len(gaps))], "; "), "Add a host_volume block to those clients, or correct workers.volume")
 	if len(gaps) == len(nodes) {

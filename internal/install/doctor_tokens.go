@@ -2,6 +2,7 @@ package install
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 
@@ -31,16 +32,17 @@ func serversToken(configured, made string, operator agentclient.Config) (agentcl
 	return operator, "Your token"
 }
 
-// trial collects what a token is refused. Other errors are expected, as most trials name what does not exist.
-type trial struct{ lacks []string }
+// permissionCheck collects what a token is refused. Other errors are expected, as most requests name what does not exist.
+type permissionCheck struct{ lacks []string }
 
-func (t *trial) try(permission string, err error) {
-	if text := strings.ToLower(fmt.Sprint(err)); strings.Contains(text, "permission denied") || strings.Contains(text, "code: 403") {
+func (t *permissionCheck) try(permission string, err error) {
+	// A transaction's errors have no type, and Nomad gives some refusals the status 500.
+	if isForbidden(err) || strings.Contains(strings.ToLower(fmt.Sprint(err)), "permission denied") {
 		t.lacks = append(t.lacks, permission)
 	}
 }
 
-func (t *trial) finding(ctx context.Context, whose string) Finding {
+func (t *permissionCheck) finding(ctx context.Context, whose string) Finding {
 	if ctx.Err() != nil {
 		return fail("The agent stopped answering", "See the agent's log")
 	}
@@ -51,7 +53,7 @@ func (t *trial) finding(ctx context.Context, whose string) Finding {
 }
 
 func (d *doctor) checkNomadToken(ctx context.Context) Finding {
-	if on, _ := nomadHasACLs(ctx, d.nomad); !on { // a bad token shows in the trials
+	if on, _ := nomadHasACLs(ctx, d.nomad); !on { // a bad token shows below
 		return warn("ACLs are off, so whoever reaches Bivy's API can run code", "Turn Nomad's ACLs on, or keep the API on loopback")
 	}
 	var made string
@@ -67,7 +69,7 @@ func (d *doctor) checkNomadToken(ctx context.Context) Finding {
 	}
 	q := (&nomad.QueryOptions{Namespace: api.DefaultNamespace}).WithContext(ctx)
 	w := (&nomad.WriteOptions{Namespace: api.DefaultNamespace}).WithContext(ctx)
-	var t trial
+	var t permissionCheck
 	_, _, err = client.Jobs().List(q)
 	t.try("list-jobs", err)
 	_, _, err = client.Jobs().Info(probeName, q)
@@ -86,7 +88,7 @@ func (d *doctor) checkNomadToken(ctx context.Context) Finding {
 }
 
 func (d *doctor) checkConsulToken(ctx context.Context) Finding {
-	if on, _ := consulHasACLs(ctx, d.consul); !on { // a bad token shows in the trials
+	if on, _ := consulHasACLs(ctx, d.consul); !on { // a bad token shows below
 		return warn("ACLs are off, so whoever reaches Consul, functions too, can read Bivy's signing key", "Turn Consul's ACLs on, with default_policy = \"deny\"")
 	}
 	var made string
@@ -100,7 +102,7 @@ func (d *doctor) checkConsulToken(ctx context.Context) Finding {
 	if err != nil {
 		return fail(err, "Correct the consul block")
 	}
-	var t trial
+	var t permissionCheck
 	t.tryWrite(ctx, client, "write on the keys "+keyPrefix, &consul.TxnOp{KV: &consul.KVTxnOp{Verb: consul.KVSet, Key: keyPrefix + probeName}})
 	t.tryWrite(ctx, client, "write on the node "+discovery.InstancesNode, &consul.TxnOp{Node: &consul.NodeTxnOp{
 		Verb: consul.NodeSet, Node: consul.Node{Node: discovery.InstancesNode, Address: "127.0.0.1"},
@@ -125,11 +127,11 @@ func (d *doctor) checkConsulToken(ctx context.Context) Finding {
 }
 
 // tryWrite changes nothing: Consul checks permissions first, and then the transaction's guard fails.
-func (t *trial) tryWrite(ctx context.Context, client *consul.Client, permission string, op *consul.TxnOp) {
+func (t *permissionCheck) tryWrite(ctx context.Context, client *consul.Client, permission string, op *consul.TxnOp) {
 	guard := &consul.TxnOp{KV: &consul.KVTxnOp{Verb: consul.KVCheckIndex, Key: keyPrefix + probeName, Index: 1}}
 	_, reply, _, err := client.Txn().Txn(consul.TxnOps{op, guard}, consulQuery(ctx))
 	if err == nil && len(reply.Errors) > 0 && reply.Errors[0].OpIndex == 0 {
-		err = fmt.Errorf("%s", reply.Errors[0].What)
+		err = errors.New(reply.Errors[0].What)
 	}
 	t.try(permission, err)
 }

@@ -9,6 +9,7 @@ import (
 	nomad "github.com/hashicorp/nomad/api"
 
 	"github.com/bivyfn/bivy/internal/discovery"
+	"github.com/bivyfn/bivy/internal/nomadjob"
 )
 
 // Result is how an installation stands.
@@ -38,7 +39,7 @@ func (c *Cluster) Install(ctx context.Context, p *Plan) (*Result, error) {
 	if p.usesRole() {
 		c.say("The servers take their S3 keys from their nodes' IAM role. Functions on those nodes can take them too, unless a firewall stops them")
 	}
-	if _, _, err = c.nomad.Namespaces().Info(Namespace, query(ctx)); isMissing(err) {
+	if _, _, err = c.nomad.Namespaces().Info(Namespace, query(ctx)); nomadjob.NotFound(err) {
 		_, err = c.nomad.Namespaces().Register(&nomad.Namespace{Name: Namespace, Description: mark}, write(ctx))
 	}
 	if err != nil {
@@ -124,7 +125,7 @@ func readNodes(ctx context.Context, client *nomad.Client) ([]*nomad.Node, error)
 		node, _, err := client.Nodes().Info(stub.ID, query(ctx))
 		if err == nil {
 			nodes = append(nodes, node)
-		} else if !isMissing(err) {
+		} else if !nomadjob.NotFound(err) {
 			return nil, doing("reading the node "+stub.Name, err)
 		}
 	}
@@ -135,9 +136,7 @@ func (c *Cluster) urls(ctx context.Context, service string) ([]string, error) {
 	peers, err := c.catalog().Peers(ctx, service)
 	urls := make([]string, len(peers))
 	for i, peer := range peers {
-		if urls[i] = "http://" + peer.Address; peer.TLS {
-			urls[i] = "https://" + peer.Address
-		}
+		urls[i] = peer.URL()
 	}
 	return urls, doing("asking Consul for "+service, err)
 }

@@ -25,7 +25,7 @@ const (
 // submit registers the job unless Nomad has it already.
 func (c *Cluster) submit(ctx context.Context, job *nomad.Job) (changed bool, err error) {
 	current, deployment, err := c.rollout(ctx)
-	if err != nil && !isMissing(err) {
+	if err != nil && !nomadjob.NotFound(err) {
 		return false, doing("reading the job "+JobID, err)
 	}
 	if deployment != nil && (deployment.Status == nomad.DeploymentStatusFailed || deployment.Status == nomad.DeploymentStatusCancelled) {

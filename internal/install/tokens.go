@@ -7,6 +7,8 @@ import (
 
 	consul "github.com/hashicorp/consul/api"
 	nomad "github.com/hashicorp/nomad/api"
+
+	"github.com/bivyfn/bivy/internal/nomadjob"
 )
 
 // tokens are the secrets that Install made for the servers. One is empty if ACLs are off, or the configuration has it.
@@ -15,7 +17,7 @@ type tokens struct{ nomad, consul string }
 func (c *Cluster) ensureNomadToken(ctx context.Context) (string, error) {
 	rules := NomadPolicy()
 	current, _, err := c.nomad.ACLPolicies().Info(JobID, query(ctx))
-	if isMissing(err) || err == nil && current.Rules != rules {
+	if nomadjob.NotFound(err) || err == nil && current.Rules != rules {
 		if _, err = c.nomad.ACLPolicies().Upsert(&nomad.ACLPolicy{Name: JobID, Description: mark, Rules: rules}, write(ctx)); err == nil {
 			c.say("Wrote the Nomad policy %s", JobID)
 		}
@@ -59,7 +61,7 @@ func (c *Cluster) removeNomadToken(ctx context.Context) error {
 	if err == nil && policy.Description == mark {
 		_, err = c.nomad.ACLPolicies().Delete(JobID, write(ctx))
 	}
-	if isMissing(err) {
+	if nomadjob.NotFound(err) {
 		return nil
 	}
 	return err

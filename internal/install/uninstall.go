@@ -66,7 +66,7 @@ func (c *Cluster) stopJobs(ctx context.Context, chosen func(*nomad.JobListStub) 
 	jobs = slices.DeleteFunc(jobs, func(j *nomad.JobListStub) bool { return !chosen(j) })
 	for _, job := range jobs {
 		options := (&nomad.WriteOptions{Namespace: job.Namespace}).WithContext(ctx)
-		if _, _, err := c.nomad.Jobs().Deregister(job.ID, false, options); err != nil && !isMissing(err) {
+		if _, _, err := c.nomad.Jobs().Deregister(job.ID, false, options); err != nil && !nomadjob.NotFound(err) {
 			return 0, doing("stopping the job "+job.ID, err)
 		}
 	}
@@ -95,7 +95,7 @@ func (c *Cluster) awaitStopped(ctx context.Context, job *nomad.JobListStub) erro
 
 func (c *Cluster) removeNamespace(ctx context.Context) error {
 	namespace, _, err := c.nomad.Namespaces().Info(Namespace, query(ctx))
-	if isMissing(err) {
+	if nomadjob.NotFound(err) {
 		return nil
 	}
 	if err == nil {

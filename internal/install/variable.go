@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	nomad "github.com/hashicorp/nomad/api"
+
+	"github.com/bivyfn/bivy/internal/nomadjob"
 )
 
 const (
@@ -28,7 +30,7 @@ func (c *Cluster) readVariable(ctx context.Context) (*nomad.Variable, error) {
 // storeFiles leaves in the variable the given files, and those that a running server or a revert could need.
 func (c *Cluster) storeFiles(ctx context.Context, v *nomad.Variable, wanted []file) error {
 	versions, _, _, err := c.nomad.Jobs().Versions(JobID, false, query(ctx))
-	if err != nil && !isMissing(err) {
+	if err != nil && !nomadjob.NotFound(err) {
 		return doing("reading the job's versions", err)
 	}
 	// They come newest first.

@@ -40,6 +40,14 @@ func (c Client) Blockage(ctx context.Context, job Ref) (Blockage, error) {
 	return Blockage{}, nil
 }
 
+// PlanBlockage says why a planned job would not be placed in full.
+func PlanBlockage(plan *nomad.JobPlanResponse) Blockage {
+	for _, metric := range plan.FailedTGAllocs {
+		return explainPlacement(metric)
+	}
+	return Blockage{}
+}
+
 func explainPlacement(m *nomad.AllocationMetric) Blockage {
 	var reasons []string
 	if m.NodesEvaluated == 0 {
@@ -119,6 +127,7 @@ func explainEvent(e *nomad.TaskEvent) string {
 		}
 		return fmt.Sprintf("it exited with status %d", e.ExitCode)
 	case nomad.TaskDriverFailure, nomad.TaskSetupFailure, nomad.TaskFailedValidation, nomad.TaskArtifactDownloadFailed, "Task hook failed":
+		// An event has only its text.
 		if strings.Contains(e.DisplayMessage, "volumes are not enabled") {
 			return e.Type + ": " + e.DisplayMessage + dockerVolumesAdvice
 		}

@@ -23,6 +23,9 @@ const (
 // ErrFirstLineDenied lasts until an operator acts, if the task was running when it was asked for.
 var ErrFirstLineDenied = errors.New("the servers' Nomad token needs read-fs, or else read-logs and a driver that collects logs")
 
+// errDeniedInBody is a refusal that came after Nomad had sent the status 200.
+var errDeniedInBody = errors.New(nomad.PermissionDeniedErrorContent)
+
 // PrintFirstLine is how a task gives a line to FirstLine. It must come before any other output.
 func PrintFirstLine(stdout io.Writer, taskDir, line string) error {
 	_, err := fmt.Fprintln(stdout, line)
@@ -37,7 +40,7 @@ func (c Client) FirstLine(ctx context.Context, job Ref, allocationID, task strin
 		return line, nil
 	}
 	line, err := c.readLine(ctx, job, "logs/"+allocationID, map[string]string{"task": task, "type": "stdout", "origin": "start", "offset": "0", "plain": "true"})
-	if reply, _ := errors.AsType[nomad.UnexpectedResponseError](err); err != nil && denied(fileErr) && (denied(err) || reply.StatusCode() == http.StatusNotFound) {
+	if denied(fileErr) && (denied(err) || NotFound(err)) {
 		err = fmt.Errorf("%w: %w", ErrFirstLineDenied, err)
 	}
 	return line, err
@@ -52,11 +55,14 @@ func (c Client) readLine(ctx context.Context, job Ref, endpoint string, params m
 	}
 	defer func() { _ = body.Close() }()
 	line, err := bufio.NewReader(io.LimitReader(body, maxFirstLine)).ReadString('\n')
-	// Nomad may have sent the status 200 before it refuses.
 	if line == nomad.PermissionDeniedErrorContent {
-		return "", errors.New(line)
+		return "", errDeniedInBody
 	}
 	return strings.TrimSpace(line), err
 }
 
-func denied(err error) bool { return strings.Contains(err.Error(), nomad.PermissionDeniedErrorContent) }
+// denied goes by the body too, as a refusal that a node passes on may have the status 500.
+func denied(err error) bool {
+	status, body := Reply(err)
+	return errors.Is(err, errDeniedInBody) || status == http.StatusForbidden || strings.Contains(body, nomad.PermissionDeniedErrorContent)
+}

@@ -14,6 +14,18 @@ import (
 // requestTimeout keeps a Nomad that has stopped answering from holding a caller for good.
 const requestTimeout = 30 * time.Second
 
+// Reply returns what Nomad answered to a request that failed. The status is 0 if err is no answer of Nomad's.
+func Reply(err error) (status int, body string) {
+	reply, _ := errors.AsType[nomad.UnexpectedResponseError](err)
+	return reply.StatusCode(), reply.Body()
+}
+
+// NotFound reports whether Nomad answered that it has no such thing.
+func NotFound(err error) bool {
+	status, _ := Reply(err)
+	return status == http.StatusNotFound
+}
+
 // Ref addresses a job.
 type Ref struct{ Namespace, ID string }
 
@@ -63,7 +75,7 @@ func (c Client) deregister(ctx context.Context, job Ref, purge bool, doing strin
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	_, _, err := c.Nomad.Jobs().Deregister(job.ID, purge, job.write(ctx))
-	if reply, ok := errors.AsType[nomad.UnexpectedResponseError](err); err == nil || ok && reply.StatusCode() == http.StatusNotFound {
+	if err == nil || NotFound(err) {
 		return nil
 	}
 	return fmt.Errorf("%s Nomad job %q: %w", doing, job.ID, err)

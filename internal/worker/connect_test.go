@@ -45,7 +45,7 @@ func TestADownloadUsesAConnectionThatWasMadeAhead(t *testing.T) {
 		_, err = f.State(t.Context(), 0, 0)
 		require.NoError(t, err)
 	}
-	require.Eventually(t, func() bool { return len(callers) > 0 }, patience, tick, "the worker connects before any load")
+	require.Eventually(t, func() bool { return len(callers) > 0 }, waitLimit, tick, "the worker connects before any load")
 	load.Archive = api.Archive{Type: api.ArchiveURL, URL: f.Server + "/archive", Checksum: load.Archive.Checksum}
 	f.mustLoad(load)
 	require.Equal(t, <-callers, <-callers)

@@ -18,8 +18,8 @@ const (
 	stuckCause = "the instance was replaced, because a call ran past its timeout"
 )
 
-// link is what the kernel knows of a slot's connection.
-type link struct {
+// socketState is what the kernel knows of a slot's connection.
+type socketState struct {
 	// hungUp is set once the router has closed it, or has vanished.
 	hungUp bool
 	// quiet is the time since a byte crossed it in either direction, or 0 if unknown.
@@ -28,11 +28,11 @@ type link struct {
 
 // overdue reports whether a call that was given up on should have ended by now. Counting from
 // the last byte gives a hung handler its timeout, and a healthy stream the time to fail a write.
-func (l link) overdue(sinceHangUp, timeout time.Duration) bool {
-	if l.quiet == 0 {
-		l.quiet = sinceHangUp
+func (state socketState) overdue(sinceHangUp, timeout time.Duration) bool {
+	if state.quiet == 0 {
+		state.quiet = sinceHangUp
 	}
-	return l.hungUp && sinceHangUp >= slotGrace && l.quiet >= timeout+slotGrace
+	return state.hungUp && sinceHangUp >= slotGrace && state.quiet >= timeout+slotGrace
 }
 
 // serveWatched returns when serve has, or else when the slot is overdue, which it then reports.
@@ -50,11 +50,11 @@ func serveWatched(socket int, timeout time.Duration, serve func()) (overdue bool
 		case <-served:
 			return false
 		case now := <-ticker.C:
-			l := inspectLink(socket)
-			if !l.hungUp || hungUpAt.IsZero() {
+			state := inspectSocket(socket)
+			if !state.hungUp || hungUpAt.IsZero() {
 				hungUpAt = now
 			}
-			if l.overdue(now.Sub(hungUpAt), timeout) {
+			if state.overdue(now.Sub(hungUpAt), timeout) {
 				return true
 			}
 		}

@@ -23,9 +23,9 @@ import (
 )
 
 const (
-	patience = 90 * time.Second
-	tick     = 5 * time.Millisecond
-	hello    = "#!/bin/sh\nprintf hello\n"
+	waitLimit = 90 * time.Second
+	tick      = 5 * time.Millisecond
+	hello     = "#!/bin/sh\nprintf hello\n"
 )
 
 type lockedBuffer struct {
@@ -90,7 +90,7 @@ func loadOf(t *testing.T, id, filename, code string) workerapi.Load {
 	require.NoError(t, archive.Pack(&packed, file))
 	return workerapi.Load{
 		ID: id, Version: workerapi.Version{Namespace: "default", Function: id, UID: id, Number: 1},
-		Archive: api.LiteralArchive(packed.Bytes()), Concurrency: 1, Timeout: patience,
+		Archive: api.LiteralArchive(packed.Bytes()), Concurrency: 1, Timeout: waitLimit,
 	}
 }
 
@@ -144,7 +144,7 @@ func (f *fixture) call(conn net.Conn) string {
 func (f *fixture) until(done func(workerapi.State) bool) workerapi.State {
 	f.t.Helper()
 	for revision := uint64(0); ; {
-		state, err := f.State(f.t.Context(), revision, patience)
+		state, err := f.State(f.t.Context(), revision, waitLimit)
 		require.NoError(f.t, err)
 		require.NotEqual(f.t, revision, state.Revision, "the state never changed: %+v", state)
 		if done(state) {

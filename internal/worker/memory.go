@@ -4,6 +4,7 @@ import (
 	"os"
 	"time"
 
+	"github.com/bivyfn/bivy/internal/blocking"
 	"github.com/bivyfn/bivy/internal/language"
 	"github.com/bivyfn/bivy/internal/workerapi"
 )
@@ -52,10 +53,8 @@ func (w *worker) sampleMemorySoon() {
 		return
 	}
 	w.tasks.Go(func() {
-		select {
-		case <-time.After(sampleDelay):
+		if blocking.Sleep(w.life, sampleDelay) {
 			w.sampleMemory()
-		case <-w.life.Done():
 		}
 	})
 }

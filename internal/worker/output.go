@@ -23,10 +23,10 @@ const (
 	// An instance may log outputBurst at once and outputRate a second, in the units of logbook.Cost.
 	outputBurst = 1 << 20
 	outputRate  = 256 << 10
-	// dropSpell is how long lines are dropped once the limit is reached, so that one remark covers many.
-	dropSpell = time.Second
-	// maxRemarkLines bounds a remark, which the limit does not.
-	maxRemarkLines = 200
+	// dropPeriod is how long lines are dropped once the limit is reached, so that one notice covers many.
+	dropPeriod = time.Second
+	// maxNoticeLines bounds a notice, which the limit does not.
+	maxNoticeLines = 200
 )
 
 // output puts an instance's output in the worker's book, in whole lines and without its secrets.
@@ -46,7 +46,7 @@ type output struct {
 	stamp time.Time
 
 	limit *rate.Limiter
-	// dropped counts the lines of the present spell, which resume ends.
+	// dropped counts the lines of the present dropPeriod, which resume ends.
 	dropped int
 	resume  *time.Timer
 }
@@ -108,15 +108,15 @@ func (o *output) admit(stream api.LogStream, line []byte, now time.Time) {
 		return
 	}
 	if o.dropped++; o.dropped == 1 {
-		o.resume = time.AfterFunc(dropSpell, func() {
+		o.resume = time.AfterFunc(dropPeriod, func() {
 			o.mu.Lock()
 			defer o.mu.Unlock()
-			o.endSpell()
+			o.endDropping()
 		})
 	}
 }
 
-func (o *output) endSpell() {
+func (o *output) endDropping() {
 	if o.dropped > 0 {
 		o.resume.Stop()
 		o.record(api.LogBivy, fmt.Sprintf("%d lines were dropped, because the instance wrote too fast", o.dropped))
@@ -159,14 +159,14 @@ func (o *output) finish(failure string) {
 	if failure != "" && o.dropped > 0 {
 		failure = o.explain(failure) // its last words were among the dropped lines
 	}
-	o.endSpell()
+	o.endDropping()
 	if failure == "" {
 		return
 	}
 	o.copying = false
 	lines := strings.Split(strings.TrimSpace(failure), "\n")
-	if len(lines) > maxRemarkLines {
-		lines = append(lines[:maxRemarkLines/2], append([]string{"..."}, lines[len(lines)-maxRemarkLines/2:]...)...)
+	if len(lines) > maxNoticeLines {
+		lines = append(lines[:maxNoticeLines/2], append([]string{"..."}, lines[len(lines)-maxNoticeLines/2:]...)...)
 	}
 	for _, line := range lines {
 		o.record(api.LogBivy, strings.Clone(line[:min(len(line), maxLine)]))

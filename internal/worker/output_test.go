@@ -53,11 +53,11 @@ func TestAFloodIsDroppedAndCountedButItsLastWordsAreKept(t *testing.T) {
 	o := testOutput()
 	o.stdout.print(strings.Repeat("noise\n", flood-1) + "last words\n")
 	o.finish("it died")
-	kept, remarks := o.texts(api.LogStdout), o.texts(api.LogBivy)
+	kept, notices := o.texts(api.LogStdout), o.texts(api.LogBivy)
 	require.Len(t, kept, outputBurst/logbook.Cost(len("noise")))
-	require.Equal(t, fmt.Sprintf("%d lines were dropped, because the instance wrote too fast", flood-len(kept)), remarks[0])
-	require.Equal(t, "it died", remarks[1])
-	require.Equal(t, "last words", remarks[len(remarks)-1])
+	require.Equal(t, fmt.Sprintf("%d lines were dropped, because the instance wrote too fast", flood-len(kept)), notices[0])
+	require.Equal(t, "it died", notices[1])
+	require.Equal(t, "last words", notices[len(notices)-1])
 }
 
 func TestSecretsAreRedacted(t *testing.T) {
@@ -88,11 +88,6 @@ func TestRedactionDoesNotDependOnHowOutputIsSplit(t *testing.T) {
 			require.NotContains(t, strings.Join(split.texts(api.LogStdout), "\n"), secret)
 		}
 	})
-}
-
-func TestTheOOMCounterIsLookedForInEitherKindOfCgroup(t *testing.T) {
-	require.Contains(t, oomCounterCandidates("0::/nomad.slice/a.scope\n"), "/sys/fs/cgroup/nomad.slice/a.scope/memory.events")
-	require.Contains(t, oomCounterCandidates("5:cpu:/\n4:memory:/nomad/a\n0::/\n"), "/sys/fs/cgroup/memory/nomad/a/memory.oom_control")
 }
 
 func TestANamespacesLogLeavesOutCopiesAndSeesNoGap(t *testing.T) {

@@ -11,8 +11,8 @@ import (
 	"github.com/bivyfn/bivy/internal/workerapi"
 )
 
-// endingPatience bounds the wait for a process that seems to be ending.
-const endingPatience = 3 * time.Second
+// endingTimeout bounds the wait for a process that seems to be ending.
+const endingTimeout = 3 * time.Second
 
 // serveSlot answers a preamble, and holds the slot for as long as the function has the connection.
 func (w *worker) serveSlot(conn net.Conn, line []byte) {
@@ -77,7 +77,7 @@ func hasEnded(in *instance) bool {
 	if runtimes.Ending(in.process) {
 		select {
 		case <-in.process.Done():
-		case <-time.After(endingPatience):
+		case <-time.After(endingTimeout):
 		}
 	}
 	select {

@@ -29,7 +29,7 @@ func TestFunctionGetsItsEnvironmentButNoCredential(t *testing.T) {
 	require.Contains(t, env, "GREETING=hi")
 	require.Contains(t, env, "TZ=UTC")
 	require.NotContains(t, env, "secret")
-	require.Eventually(t, func() bool { return strings.Contains(f.output.String(), "[default/a@1] noted\n") }, patience, tick)
+	require.Eventually(t, func() bool { return strings.Contains(f.output.String(), "[default/a@1] noted\n") }, waitLimit, tick)
 }
 
 func TestSlotsAreLimitedAndPassedOn(t *testing.T) {
@@ -99,8 +99,8 @@ func TestSingleUseAllocationIsSpentOnlyByUserCode(t *testing.T) {
 	require.ErrorContains(t, f.refuses(broken, api.ErrorLoadFailed), "damaged")
 
 	f.mustLoad(load)
-	require.NoError(t, f.Unload(t.Context(), "a", patience))
-	require.NoError(t, f.Unload(t.Context(), "a", patience))
+	require.NoError(t, f.Unload(t.Context(), "a", waitLimit))
+	require.NoError(t, f.Unload(t.Context(), "a", waitLimit))
 	require.ErrorContains(t, f.refuses(loadOf(t, "b", "run.sh", hello), api.ErrorNoSpace), "already run")
 	state := f.until(func(s workerapi.State) bool { return s.Spent })
 	require.Empty(t, state.Exits)
@@ -113,7 +113,7 @@ func TestInstancesShareAFolderUntilTheLastEnds(t *testing.T) {
 	require.ErrorContains(t, f.refuses(loadOf(t, "c", "run.sh", hello), api.ErrorNoSpace), "full")
 	require.Len(t, f.packageFolders(), 1)
 
-	require.NoError(t, f.Unload(t.Context(), "a", patience))
+	require.NoError(t, f.Unload(t.Context(), "a", waitLimit))
 	require.Equal(t, "hello", f.call(f.slot("b")))
 	require.NoError(t, f.Unload(t.Context(), "b", 0), "the deadline cuts the open connection")
 	require.Empty(t, f.packageFolders())
@@ -158,7 +158,7 @@ func TestLoadEndsByUnloadOrTimeout(t *testing.T) {
 	result := make(chan error, 1)
 	go func() { _, err := f.Load(t.Context(), load); result <- err }()
 	f.until(inPhase(workerapi.Loading))
-	require.NoError(t, f.Unload(t.Context(), "a", patience))
+	require.NoError(t, f.Unload(t.Context(), "a", waitLimit))
 	require.ErrorContains(t, <-result, "stopped while it loaded")
 	require.Empty(t, f.packageFolders())
 
@@ -181,7 +181,7 @@ func TestStoppingWorkerFinishesOpenConnections(t *testing.T) {
 }
 
 func TestStoppingWorkerAdmitsDuringItsGrace(t *testing.T) {
-	f := startWorker(t, "binary", api.Infinite, patience)
+	f := startWorker(t, "binary", api.Infinite, waitLimit)
 	f.mustLoad(loadOf(t, "a", "run.sh", hello))
 	f.sigterm()
 	f.until(func(s workerapi.State) bool { return s.Stopping })
@@ -219,7 +219,7 @@ func TestRunNamesAMissingInterpreterInOneLine(t *testing.T) {
 	t.Setenv("NOMAD_TASK_DIR", t.TempDir())
 	t.Setenv("NOMAD_ADDR_worker", "127.0.0.1:0")
 	t.Setenv("PATH", t.TempDir())
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), waitLimit)
 	defer cancel()
 	err := Run(ctx, hclog.NewNullLogger())
 	require.ErrorContains(t, err, "python")

@@ -20,8 +20,8 @@ import (
 const (
 	// stepVariable holds the step, for the process that runs it.
 	stepVariable = "BIVY_BUILD_STEP"
-	// verdictFD is where that process writes how the step went.
-	verdictFD = 3
+	// resultFD is where that process writes how the step went.
+	resultFD = 3
 	// stopGrace is how long a step gets to end processes that are outside its group.
 	stopGrace = 2 * time.Second
 )
@@ -34,7 +34,7 @@ type step struct {
 	Source, Deploy, Cache string
 }
 
-type verdict struct{ Failure string }
+type result struct{ Failure string }
 
 // supervise runs the step, with its stdout and stderr in one stream.
 func (s step) supervise(ctx context.Context, env []string, output io.Writer) error {
@@ -42,35 +42,35 @@ func (s step) supervise(ctx context.Context, env []string, output io.Writer) err
 	if err != nil {
 		return err
 	}
-	verdicts, verdictEnd, err := os.Pipe()
+	results, resultEnd, err := os.Pipe()
 	if err != nil {
 		return err
 	}
-	defer verdicts.Close()
-	defer verdictEnd.Close()
+	defer results.Close()
+	defer resultEnd.Close()
 	encoded, _ := json.Marshal(s) // strings always encode
 	cmd := exec.CommandContext(ctx, self, nomadjob.BuildCommand)
 	cmd.Dir, cmd.Env = s.Source, append(env, stepVariable+"="+string(encoded))
-	cmd.Stdout, cmd.Stderr, cmd.ExtraFiles = output, output, []*os.File{verdictEnd}
+	cmd.Stdout, cmd.Stderr, cmd.ExtraFiles = output, output, []*os.File{resultEnd}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	lifeline, err := cmd.StdinPipe()
+	stdin, err := cmd.StdinPipe()
 	if err != nil {
 		return err
 	}
-	cmd.Cancel, cmd.WaitDelay = lifeline.Close, 2*stopGrace
+	cmd.Cancel, cmd.WaitDelay = stdin.Close, 2*stopGrace
 	if err := cmd.Start(); err != nil {
 		return fmt.Errorf("starting the build: %w", err)
 	}
-	_ = verdictEnd.Close() // so that the read ends with the process
-	var v verdict
-	unheard := json.NewDecoder(verdicts).Decode(&v)
+	_ = resultEnd.Close() // so that the read ends with the process
+	var r result
+	readErr := json.NewDecoder(results).Decode(&r)
 	_ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) // the group may be empty already
 	ended := cmd.Wait()
 	switch {
-	case unheard != nil:
-		return explainExit(cmp.Or(ended, unheard))
-	case v.Failure != "":
-		return errors.New(v.Failure)
+	case readErr != nil:
+		return explainExit(cmp.Or(ended, readErr))
+	case r.Failure != "":
+		return errors.New(r.Failure)
 	}
 	return nil
 }
@@ -81,7 +81,7 @@ func runAsStep(ctx context.Context) error {
 	if err := cmp.Or(json.Unmarshal([]byte(os.Getenv(stepVariable)), &s), os.Unsetenv(stepVariable)); err != nil {
 		return err
 	}
-	syscall.CloseOnExec(verdictFD)
+	syscall.CloseOnExec(resultFD)
 	killGroup := func() { _ = syscall.Kill(-os.Getpid(), syscall.SIGKILL) } // there is no one left to tell
 	defer killGroup()
 	ctx, cancel := context.WithCancel(ctx)
@@ -91,11 +91,11 @@ func runAsStep(ctx context.Context) error {
 		cancel()
 		time.AfterFunc(stopGrace, killGroup)
 	}()
-	var v verdict
+	var r result
 	if err := s.run(ctx); err != nil {
-		v.Failure = api.AsError(err).Message
+		r.Failure = api.AsError(err).Message
 	}
-	return json.NewEncoder(os.NewFile(verdictFD, "verdict")).Encode(v)
+	return json.NewEncoder(os.NewFile(resultFD, "result")).Encode(r)
 }
 
 func (s step) run(ctx context.Context) error {

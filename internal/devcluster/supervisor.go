@@ -11,6 +11,8 @@ import (
 
 	"github.com/gofrs/flock"
 	"github.com/hashicorp/go-hclog"
+
+	"github.com/bivyfn/bivy/internal/blocking"
 )
 
 const (
@@ -18,8 +20,8 @@ const (
 	portAttempts = 5
 )
 
-// site is a locked data directory, with its ports and the agents that run on it.
-type site struct {
+// supervisor holds a locked data directory, with its ports and the agents that run on it.
+type supervisor struct {
 	dir    string
 	lock   *flock.Flock
 	ports  *portBlock
@@ -27,11 +29,11 @@ type site struct {
 	died   chan error // holds the first unexpected exit
 }
 
-// startSite takes over dir and runs boot, again on other ports if one of them was taken meanwhile.
-func startSite(ctx context.Context, dir string, log hclog.Logger, boot func(context.Context, *site) error) (*site, error) {
+// startSupervisor takes over dir and runs boot, again on other ports if one of them was taken meanwhile.
+func startSupervisor(ctx context.Context, dir string, log hclog.Logger, boot func(context.Context, *supervisor) error) (*supervisor, error) {
 	ctx, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
-	s, err := lockSite(dir)
+	s, err := newSupervisor(dir)
 	if err != nil {
 		return nil, err
 	}
@@ -57,7 +59,7 @@ func startSite(ctx context.Context, dir string, log hclog.Logger, boot func(cont
 	return nil, errors.Join(err, s.close())
 }
 
-func lockSite(dir string) (*site, error) {
+func newSupervisor(dir string) (*supervisor, error) {
 	if dir == "" {
 		return nil, errors.New("no data directory was given")
 	}
@@ -69,7 +71,7 @@ func lockSite(dir string) (*site, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &site{dir: dir}
+	s := &supervisor{dir: dir}
 	s.lock = flock.New(s.path("lock"))
 	locked, err := s.lock.TryLock()
 	if err != nil {
@@ -93,7 +95,7 @@ func canonical(dir string) (string, error) {
 // agentsFolder holds all that this package writes. The rest of the data directory is the caller's.
 const agentsFolder = "agents"
 
-func (s *site) path(names ...string) string {
+func (s *supervisor) path(names ...string) string {
 	return filepath.Join(s.dir, agentsFolder, filepath.Join(names...))
 }
 
@@ -103,8 +105,8 @@ func tempDir(dir string) string {
 	return filepath.Join(os.TempDir(), fmt.Sprintf("bivy-%.4x", sha256.Sum256(fmt.Append(nil, os.Getuid(), dir))))
 }
 
-// clear ends whatever runs on the site, whoever started it, and discards the Nomad client's state and temporary files.
-func (s *site) clear() error {
+// clear ends whatever runs on the data directory, whoever started it, and discards the Nomad client's state and temporary files.
+func (s *supervisor) clear() error {
 	for _, a := range s.agents {
 		a.expectExit.Store(true)
 	}
@@ -126,28 +128,32 @@ func (s *site) clear() error {
 	return errors.Join(removeTree(s.path(nomadClient)), removeTree(tempDir(s.dir)))
 }
 
-func (s *site) close() error {
+func (s *supervisor) close() error {
 	return errors.Join(s.clear(), s.lock.Unlock())
 }
 
 // await polls until check passes, and gives up when an agent dies.
-func (s *site) await(ctx context.Context, what string, check func(context.Context) error) error {
-	for {
-		// A stranger who took the port may never answer.
+func (s *supervisor) await(ctx context.Context, what string, check func(context.Context) error) error {
+	var death error
+	err := blocking.Backoff{First: pollInterval, Max: pollInterval}.Do(ctx, func() error {
+		// Another program that took the port may never answer.
 		attempt, cancel := context.WithTimeout(ctx, 15*time.Second)
+		defer cancel()
 		err := check(attempt)
-		cancel()
 		if err == nil {
 			return nil
 		}
 		select {
-		case cause := <-s.died:
-			return cause
-		case <-ctx.Done():
-			return fmt.Errorf("waiting for %s: %w (last: %v; logs are in %s)", what, ctx.Err(), err, s.path())
-		case <-time.After(pollInterval):
+		case death = <-s.died:
+			return blocking.Permanent(death)
+		default:
+			return err
 		}
+	}, nil)
+	if err == nil || death != nil {
+		return death
 	}
+	return fmt.Errorf("waiting for %s: %w (last: %v; logs are in %s)", what, ctx.Err(), err, s.path())
 }
 
 // removeTree is os.RemoveAll for trees with read-only folders, such as a build's Go module cache.

@@ -32,7 +32,7 @@ func TestATaskObeysOnlyItsOwnClustersManager(t *testing.T) {
 	genuine, err := payload.Manager(key, t.TempDir(), &printed)
 	require.NoError(t, err)
 	require.NotContains(t, printed.String(), genuine.Token)
-	p := &proof{line: strings.TrimSpace(printed.String())}
+	p := &taskAuth{line: strings.TrimSpace(printed.String())}
 	copied, err := payload.Manager(key, t.TempDir(), &printed)
 	require.NoError(t, err)
 	require.NoError(t, p.check(t.Context(), nil, genuine.Token))

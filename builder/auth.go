@@ -19,8 +19,8 @@ var digestPoll = blocking.Backoff{First: 50 * time.Millisecond, Max: 50 * time.M
 
 var errNotABuild = api.Errorf(api.ErrorNotAuthorized, "the token is not that of a running build")
 
-// proof tells an attempt's task from others who have read its payload.
-type proof struct {
+// taskAuth tells an attempt's task from others who have read its payload.
+type taskAuth struct {
 	// dispatched is closed once job is set.
 	dispatched chan struct{}
 	job        nomadjob.Ref
@@ -33,43 +33,43 @@ type proof struct {
 }
 
 // check fails as unavailable while Nomad does not show the task's output, and the task then asks again.
-func (p *proof) check(ctx context.Context, jobs *jobs, token string) error {
+func (a *taskAuth) check(ctx context.Context, jobs *jobs, token string) error {
 	ctx, cancel := context.WithTimeout(ctx, briefRequest)
 	defer cancel()
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.line == "" && !p.waived {
-		if err := digestPoll.Do(ctx, func() error { return p.learn(ctx, jobs) }, nil); err != nil {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.line == "" && !a.waived {
+		if err := digestPoll.Do(ctx, func() error { return a.learn(ctx, jobs) }, nil); err != nil {
 			return api.Errorf(api.ErrorUnavailable, "the server cannot read the build's output through Nomad: %.300v", err)
 		}
 	}
-	if !p.waived && p.line != protocol.DigestLine(token) {
+	if !a.waived && a.line != protocol.DigestLine(token) {
 		return errNotABuild
 	}
 	return nil
 }
 
-func (p *proof) learn(ctx context.Context, jobs *jobs) error {
+func (a *taskAuth) learn(ctx context.Context, jobs *jobs) error {
 	enabled, err := access.Enabled(ctx, jobs.config.Nomad)
-	if p.waived = err == nil && !enabled; p.waived {
+	if a.waived = err == nil && !enabled; a.waived {
 		return nil
 	}
 	select {
-	case <-p.dispatched:
+	case <-a.dispatched:
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	allocation, err := jobs.allocation(ctx, p.job)
+	allocation, err := jobs.allocation(ctx, a.job)
 	if allocation == nil {
 		return errors.Join(errors.New("it has no allocation"), err)
 	}
-	line, err := jobs.client.FirstLine(ctx, p.job, allocation.ID, nomadjob.BuildTask)
+	line, err := jobs.client.FirstLine(ctx, a.job, allocation.ID, nomadjob.BuildTask)
 	if err != nil {
 		return err
 	}
 	if !strings.HasPrefix(line, protocol.DigestPrefix) {
 		return errors.New("its first line is no digest")
 	}
-	p.line = line
+	a.line = line
 	return nil
 }
