@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"net/http"
 	"slices"
 	"strconv"
 	"time"
@@ -136,7 +137,7 @@ func (d *Delivery) runner() *Runner { return d.manager.Runner(d.origin.common().
 func (d *Delivery) request(attempt int) (deliver.Request, error) {
 	request := *d.Call.Request
 	if request.Header = request.Header.Clone(); request.Header == nil {
-		request.Header = map[string][]string{}
+		request.Header = http.Header{}
 	}
 	if d.AttemptHeader != "" {
 		request.Header.Set(d.AttemptHeader, strconv.Itoa(attempt))

@@ -127,6 +127,7 @@ type Message struct {
 	// until Ack. The queue then keeps the message through its retries, and does not store it for later.
 	Ordered bool
 	// Ack ends the message's deliveries, unless the connection fails first. Messages are acknowledged in any order.
+	// It holds up Handle, so it should not wait for the broker's reply.
 	Ack func() error
 	// Extend puts off the next delivery. Return asks for it now.
 	// Each is nil if the broker cannot do it. Should one fail, the message comes again at its deadline.

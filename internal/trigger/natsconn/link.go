@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strconv"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -51,5 +52,5 @@ func (l *Link) Ping(ctx context.Context) error {
 // MessageID has the time in it, since sequences start again when a topic's storage is replaced.
 // The IDs of stored events are made from it, so its form cannot change.
 func MessageID(sequence uint64, stored time.Time) broker.ID {
-	return broker.ID(fmt.Sprintf("{%d %d}", sequence, stored.UnixNano()))
+	return broker.ID("{" + strconv.FormatUint(sequence, 10) + " " + strconv.FormatInt(stored.UnixNano(), 10) + "}")
 }

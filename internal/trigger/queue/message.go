@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -23,9 +24,9 @@ type topics struct {
 	Type  string `json:"type"`
 	Topic string `json:"topic"`
 	// Position is the broker's, which may be a number or a string.
-	Position      json.RawMessage `json:"sequence"`
-	ResponseTopic string          `json:"response_topic,omitempty"`
-	ErrorTopic    string          `json:"error_topic,omitempty"`
+	Position      any    `json:"sequence"`
+	ResponseTopic string `json:"response_topic,omitempty"`
+	ErrorTopic    string `json:"error_topic,omitempty"`
 }
 
 // newEvent gives a message the form in which it is delivered and stored. Its key and headers are not passed on.
@@ -39,12 +40,11 @@ func newEvent(q *api.Queue, from subscription, m broker.Message) (*deliver.Call,
 	if m.Position == nil {
 		m.Position = m.ID
 	}
-	position, _ := json.Marshal(m.Position) // a number or a string
 	id := deliver.EventID(q.Metadata.UID, from.Type, from.Topic, m.ID)
 	call := deliver.NewEvent(q, id, fmt.Sprintf("message %v of %s", m.Position, from.Topic), deliver.Request{Header: header, Body: m.Data})
 	return call, origin{
 		trigger.Origin{UID: q.Metadata.UID, MaxRetries: trigger.Retries(spec.MaxRetries)},
-		&topics{from.Type, from.Topic, position, spec.ResponseTopic, spec.ErrorTopic},
+		&topics{from.Type, from.Topic, m.Position, spec.ResponseTopic, spec.ErrorTopic},
 	}
 }
 
@@ -81,7 +81,9 @@ func (s *Source) Resume(ctx context.Context, d *trigger.Delivery, current api.Ev
 		d.Policy.Retries = trigger.Retries(q.Spec.MaxRetries)
 	}
 	var from origin
-	if err := json.Unmarshal(d.Call.Origin, &from); err != nil || from.Message == nil {
+	decoder := json.NewDecoder(bytes.NewReader(d.Call.Origin))
+	decoder.UseNumber() // a float would round a large position
+	if err := decoder.Decode(&from); err != nil || from.Message == nil {
 		return err
 	}
 	out := output{d, from.Message, func(ctx context.Context) (broker.Conn, error) { return s.outbox.connection(ctx, from.Message.Type) }}

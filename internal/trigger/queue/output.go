@@ -24,18 +24,18 @@ const (
 
 // failure is what the error topic gets. The manual describes it.
 type failure struct {
-	Namespace      string          `json:"namespace"`
-	Queue          string          `json:"queue"`
-	Topic          string          `json:"topic"`
-	Position       json.RawMessage `json:"sequence"`
-	Time           time.Time       `json:"time"`
-	Attempts       int             `json:"attempts"`
-	Error          string          `json:"error"`
-	Status         int             `json:"status"`
-	Response       string          `json:"response,omitempty"`
-	Message        *string         `json:"message,omitempty"`
-	MessageBase64  []byte          `json:"message_base64,omitempty"`
-	MessageOmitted bool            `json:"message_omitted,omitempty"`
+	Namespace      string    `json:"namespace"`
+	Queue          string    `json:"queue"`
+	Topic          string    `json:"topic"`
+	Position       any       `json:"sequence"`
+	Time           time.Time `json:"time"`
+	Attempts       int       `json:"attempts"`
+	Error          string    `json:"error"`
+	Status         int       `json:"status"`
+	Response       string    `json:"response,omitempty"`
+	Message        *string   `json:"message,omitempty"`
+	MessageBase64  []byte    `json:"message_base64,omitempty"`
+	MessageOmitted bool      `json:"message_omitted,omitempty"`
 }
 
 // output publishes one message's answer, or its failure.
