@@ -78,8 +78,8 @@ test-interpreters:
 	@set -e; for pair in $(INTERPRETERS); do \
 		tools/install.sh interpreters $${pair%-*} $${pair#*-}; \
 		echo "Python $${pair%-*}, Node.js $${pair#*-}"; \
-		PATH="$(TOOLS)/interpreters-$$pair:$$PATH" BIVY_TEST_INTERPRETERS=$$pair \
-			$(AS_BUILT) $(GO_TEST) -count=1 -timeout 10m -run '^Test(Python|Node|Interpreters)' ./internal/runtimes; \
+		PATH="$(TOOLS)/interpreters-$$pair:$$PATH" BIVY_TEST_PYTHON=$${pair%-*} BIVY_TEST_NODE=$${pair#*-} \
+			$(AS_BUILT) $(GO_TEST) -count=1 -timeout 10m -skip '^TestBuild' ./internal/runtimes/python ./internal/runtimes/node; \
 	done
 
 # Needs the repository's history.

@@ -29,6 +29,7 @@ import (
 	"github.com/bivyfn/bivy/internal/install"
 	"github.com/bivyfn/bivy/internal/nomadjob"
 	"github.com/bivyfn/bivy/internal/runtimes"
+	"github.com/bivyfn/bivy/internal/runtimes/registry"
 )
 
 const (
@@ -347,8 +348,8 @@ func driversGoProgram(t *testing.T) string {
 		"source/fn.go": "package fn\nimport \"net/http\"\nfunc Handler(w http.ResponseWriter, _ *http.Request) { w.Write([]byte(\"from Go\")) }\n",
 	})
 	deploy := filepath.Join(dir, "deploy")
-	require.NoError(t, runtimes.Build(t.Context(), runtimes.BuildConfig{
-		Language: "go", Source: filepath.Join(dir, "source"), Deploy: deploy, Env: os.Environ(), Output: t.Output(),
+	require.NoError(t, registry.Build(t.Context(), "go", runtimes.BuildConfig{
+		Source: filepath.Join(dir, "source"), Deploy: deploy, Env: os.Environ(), Output: t.Output(),
 	}))
 	return deploy
 }

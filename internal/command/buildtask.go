@@ -3,20 +3,18 @@ package command
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strings"
-	"time"
 
 	"github.com/bivyfn/bivy/builder"
 	"github.com/bivyfn/bivy/internal/confine"
 	"github.com/bivyfn/bivy/internal/language"
 	"github.com/bivyfn/bivy/internal/nomadjob"
+	"github.com/bivyfn/bivy/internal/runtimes/registry"
 	"github.com/bivyfn/bivy/internal/server"
 )
 
@@ -42,7 +40,7 @@ var toolSetting = regexp.MustCompile(`^(` + strings.Join(language.Collect(func(l
 
 // useOwnBuildSettings makes builds under bivy dev fetch and cache as the user's own tools do.
 func useOwnBuildSettings(ctx context.Context, config *server.Config) {
-	env := goCaches(ctx)
+	env := registry.UserCaches(ctx)
 	for _, variable := range os.Environ() {
 		if name, value, _ := strings.Cut(variable, "="); value != "" && toolSetting.MatchString(name) {
 			env[name] = value
@@ -51,18 +49,4 @@ func useOwnBuildSettings(ctx context.Context, config *server.Config) {
 	maps.Copy(env, config.Builds.Env)
 	config.Builds.Env = env
 	config.Builds.CacheDir = cmp.Or(config.Builds.CacheDir, filepath.Join(config.DataDir, "build-cache"))
-}
-
-// goCaches is empty on a machine without Go.
-func goCaches(ctx context.Context) map[string]string {
-	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
-	defer cancel()
-	cmd := exec.CommandContext(ctx, "go", "env", "-json", "GOCACHE", "GOMODCACHE")
-	cmd.Env = append(os.Environ(), "GOTOOLCHAIN=local")
-	caches := map[string]string{}
-	if out, err := cmd.Output(); err != nil || json.Unmarshal(out, &caches) != nil {
-		return map[string]string{}
-	}
-	maps.DeleteFunc(caches, func(_, dir string) bool { return !filepath.IsAbs(dir) })
-	return caches
 }

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
-	"embed"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -20,11 +19,9 @@ import (
 	"github.com/bivyfn/bivy/api"
 	"github.com/bivyfn/bivy/internal/command/console"
 	"github.com/bivyfn/bivy/internal/language"
+	"github.com/bivyfn/bivy/internal/runtimes/registry"
 	"github.com/bivyfn/bivy/jobspecs"
 )
-
-//go:embed starters
-var starters embed.FS
 
 const (
 	gitignore   = ".gitignore"
@@ -109,8 +106,11 @@ func readStarter(name string) (map[string][]byte, error) {
 		}
 		return nil, usagef("the language %q is not one of %s%s", name, strings.Join(names, ", "), didYouMean(meant, names))
 	}
-	folder := path.Join("starters", name)
-	entries, err := starters.ReadDir(folder)
+	r, err := registry.Lookup(name)
+	if err != nil {
+		return nil, err
+	}
+	entries, err := fs.ReadDir(r.Starter, "starter")
 	if err != nil {
 		return nil, err
 	}
@@ -119,7 +119,7 @@ func readStarter(name string) (map[string][]byte, error) {
 		if entry.IsDir() {
 			continue // a tool's cache, in the checkout that this was built from
 		}
-		if files[entry.Name()], err = starters.ReadFile(path.Join(folder, entry.Name())); err != nil {
+		if files[entry.Name()], err = fs.ReadFile(r.Starter, path.Join("starter", entry.Name())); err != nil {
 			return nil, err
 		}
 	}

@@ -1,6 +1,7 @@
 package runtimes
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,19 +9,16 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
 	"syscall"
-	"time"
-)
 
-// buildOutputGrace is how long a command's background jobs may hold its output open.
-const buildOutputGrace = 2 * time.Second
+	"github.com/bivyfn/bivy/internal/runtimes/proc"
+	"github.com/bivyfn/bivy/internal/textfile"
+)
 
 // BuildConfig describes one default build.
 type BuildConfig struct {
-	Language string
 	// Source is the unpacked folder. The build changes it, and may move it.
 	Source string
 	// Deploy is where the result goes. It does not exist yet.
@@ -33,27 +31,20 @@ type BuildConfig struct {
 	Output io.Writer
 }
 
-// Build runs a language's default build. When ctx ends, it kills what it started.
-func Build(ctx context.Context, config BuildConfig) error {
-	steps, ok := map[string]func(*build, context.Context) error{
-		"python": (*build).python,
-		"node":   (*build).node,
-		"go":     (*build).golang,
-		"binary": (*build).binary,
-	}[config.Language]
-	if !ok {
-		return fmt.Errorf("there is no default build for the language %q: set build_command or the environment's builder.command", config.Language)
-	}
-	b, err := newBuild(config)
+// Build runs a runtime's default build. When ctx ends, it kills what it started.
+func Build(ctx context.Context, r Runtime, config BuildConfig) error {
+	b, err := newBuilder(config)
 	if err != nil {
 		return err
 	}
-	defer func() { _ = os.RemoveAll(b.scratch) }()
+	defer func() { _ = os.RemoveAll(b.Scratch) }()
 	if err := NormalizeScripts(b.Source); err != nil {
 		return err
 	}
-	if err := steps(b, ctx); err != nil {
-		return err
+	if r.Build != nil {
+		if err := r.Build(ctx, b); err != nil {
+			return err
+		}
 	}
 	if _, err := os.Lstat(b.Deploy); err == nil {
 		return nil
@@ -65,15 +56,15 @@ func Build(ctx context.Context, config BuildConfig) error {
 	return err
 }
 
-// build holds a BuildConfig whose paths are absolute.
-type build struct {
+// Builder is a build under way, whose paths are absolute. Unless the build makes Deploy, Source becomes the package.
+type Builder struct {
 	BuildConfig
-	// scratch is beside Source, so that files can be renamed from one to the other.
-	scratch string
+	// Scratch is beside Source, so that files can be renamed from one to the other.
+	Scratch string
 }
 
-func newBuild(config BuildConfig) (b *build, err error) {
-	b = &build{BuildConfig: config}
+func newBuilder(config BuildConfig) (b *Builder, err error) {
+	b = &Builder{BuildConfig: config}
 	if b.Output == nil {
 		b.Output = io.Discard
 	}
@@ -88,17 +79,18 @@ func newBuild(config BuildConfig) (b *build, err error) {
 	if b.Source, err = filepath.EvalSymlinks(b.Source); err != nil {
 		return nil, err
 	}
-	if b.scratch, err = os.MkdirTemp(filepath.Dir(b.Source), "scratch"); err != nil {
+	if b.Scratch, err = os.MkdirTemp(filepath.Dir(b.Source), "scratch"); err != nil {
 		return nil, err
 	}
 	b.Env = append(slices.Clone(b.Env), "SRC_PKG="+b.Source, "DEPLOY_PKG="+b.Deploy, "PWD="+b.Source)
-	if b.getenv("HOME") == "" {
-		b.Env = append(b.Env, "HOME="+b.scratch)
+	if b.Getenv("HOME") == "" {
+		b.Env = append(b.Env, "HOME="+b.Scratch)
 	}
 	return b, nil
 }
 
-func (b *build) getenv(name string) string {
+// Getenv reads the environment of the build's commands.
+func (b *Builder) Getenv(name string) string {
 	for _, variable := range slices.Backward(b.Env) {
 		if value, ok := strings.CutPrefix(variable, name+"="); ok {
 			return value
@@ -107,33 +99,35 @@ func (b *build) getenv(name string) string {
 	return ""
 }
 
-// useCache points a tool's variable into the cache, unless the operator has set it.
-func (b *build) useCache(variable, folder string) {
-	if b.Cache != "" && b.getenv(variable) == "" && b.getenv(strings.ToLower(variable)) == "" {
+// UseCache points a tool's variable into the cache, unless the operator has set it.
+func (b *Builder) UseCache(variable, folder string) {
+	if b.Cache != "" && b.Getenv(variable) == "" && b.Getenv(strings.ToLower(variable)) == "" {
 		b.Env = append(b.Env, variable+"="+filepath.Join(b.Cache, folder))
 	}
 }
 
-func (b *build) has(name string) bool {
+// Has reports whether the source has a file or folder.
+func (b *Builder) Has(name string) bool {
 	_, err := os.Stat(filepath.Join(b.Source, name))
 	return err == nil
 }
 
-// firstOf returns the first of these files that the source has, or "".
-func (b *build) firstOf(names ...string) string {
-	if i := slices.IndexFunc(names, b.has); i >= 0 {
+// FirstOf returns the first of these files that the source has, or "".
+func (b *Builder) FirstOf(names ...string) string {
+	if i := slices.IndexFunc(names, b.Has); i >= 0 {
 		return names[i]
 	}
 	return ""
 }
 
-func (b *build) logf(format string, args ...any) {
+// Logf adds a line to the build's log.
+func (b *Builder) Logf(format string, args ...any) {
 	fmt.Fprintf(b.Output, format+"\n", args...)
 }
 
-// tool finds a program, or says how to install it.
-func (b *build) tool(name, install string) (string, error) {
-	path, err := childLookPath(name, b.Env)
+// Tool finds a program, or says how to install it.
+func (b *Builder) Tool(name, install string) (string, error) {
+	path, err := proc.LookPath(name, b.Env)
 	if err != nil {
 		return "", fmt.Errorf("%s is not on the PATH of this Nomad client or image: install %s, "+
 			"or set the environment's builder.image to one that has it", name, install)
@@ -141,53 +135,31 @@ func (b *build) tool(name, install string) (string, error) {
 	return path, nil
 }
 
-// run runs a step that the log and errors call title.
-func (b *build) run(ctx context.Context, title, program string, args ...string) error {
-	b.logf("Running %s", title)
-	if err := b.execute(ctx, b.Output, program, args...); err != nil {
+// Run runs a step that the log and errors call title.
+func (b *Builder) Run(ctx context.Context, title, program string, args ...string) error {
+	b.Logf("Running %s", title)
+	if err := b.Execute(ctx, b.Output, program, args...); err != nil {
 		return fmt.Errorf("%s: %w", title, err)
 	}
 	return nil
 }
 
-// execute runs a program in the source folder, and then kills its process group.
-func (b *build) execute(ctx context.Context, stdout io.Writer, program string, args ...string) error {
-	cmd := exec.CommandContext(ctx, program, args...)
+// Execute runs a program in the source folder, and then kills its process group.
+func (b *Builder) Execute(ctx context.Context, stdout io.Writer, program string, args ...string) error {
+	cmd := exec.Command(program, args...)
 	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = b.Source, b.Env, stdout, b.Output
-	cmd.SysProcAttr, cmd.WaitDelay = childAttributes(), buildOutputGrace
-	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
-	// The parent-death signal is sent when the thread that forked ends.
-	runtime.LockOSThread()
-	defer runtime.UnlockOSThread()
-	if err := cmd.Start(); err != nil {
-		return err
-	}
-	err := cmd.Wait()
-	_ = cmd.Cancel()
-	switch {
-	case ctx.Err() != nil:
+	if ctx.Err() != nil {
 		return context.Cause(ctx)
-	case errors.Is(err, exec.ErrWaitDelay):
-		return nil
 	}
-	return err
+	child, err := proc.Start(cmd)
+	if err == nil {
+		err = child.Wait(ctx)
+	}
+	return cmp.Or(context.Cause(ctx), err)
 }
 
-// binary runs build.sh, which may make DEPLOY_PKG itself.
-func (b *build) binary(ctx context.Context) error {
-	if !b.has("build.sh") {
-		b.logf("No build.sh: the source is used as it is")
-		return nil
-	}
-	script, err := os.ReadFile(filepath.Join(b.Source, "build.sh"))
-	if err != nil {
-		return err
-	}
-	// Naming the interpreter spares the script a run bit.
-	command := []string{"/bin/sh"}
-	first, _, _ := strings.Cut(string(script), "\n")
-	if line, ok := strings.CutPrefix(first, "#!"); ok && strings.TrimSpace(line) != "" {
-		command = strings.Fields(line)
-	}
-	return b.run(ctx, "build.sh", command[0], append(command[1:], "./build.sh")...)
+// ReadText is for lock files, which may be binary or too large for textfile.Read.
+func ReadText(path string) ([]byte, error) {
+	raw, err := os.ReadFile(path)
+	return textfile.DecodeBOM(raw), err
 }

@@ -6,13 +6,13 @@ import (
 	"path/filepath"
 )
 
-// installFiles copies the embedded folder of that name into parent, and returns the copy's absolute path.
-func installFiles(embedded fs.FS, name, parent string) (string, error) {
-	dir, err := filepath.Abs(filepath.Join(parent, name))
+// Install copies the folder named embedded in files to dir, and returns the copy's absolute path.
+func Install(files fs.FS, dir string) (string, error) {
+	dir, err := filepath.Abs(dir)
 	if err != nil {
 		return "", err
 	}
-	files, err := fs.Sub(embedded, name)
+	files, err = fs.Sub(files, "embedded")
 	if err != nil {
 		return "", err
 	}

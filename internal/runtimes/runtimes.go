@@ -1,11 +1,11 @@
-// Package runtimes runs users' code: it holds the embedded language runtimes
-// and starts their processes for the worker.
+// Package runtimes says what a runtime is, and has what their builds share. Each runtime is
+// a package below this one, made of the parts in proc, and listed in registry.
 package runtimes
 
 import (
 	"context"
-	"fmt"
 	"io"
+	"io/fs"
 	"net"
 
 	"github.com/hashicorp/go-hclog"
@@ -13,11 +13,24 @@ import (
 	"github.com/bivyfn/bivy/api"
 )
 
-// Config says which runtime a worker hosts.
+// Runtime is the code of one language. Its data is in package language.
+type Runtime struct {
+	// Open returns once the host can load a function without delay. ctx bounds only that.
+	Open func(ctx context.Context, config Config) (Host, error)
+	// Build turns source into a package. Without it, the source is used as it is.
+	Build func(ctx context.Context, b *Builder) error
+	// Prepare, if set, is run once on a package that a worker has unpacked, before any function loads it.
+	Prepare func(dir string) error
+	// Starter has a folder named starter, with the files that `bivy init` writes.
+	Starter fs.FS
+	// UserCaches, if set, returns variables that let builds under `bivy dev` use the caches of the user's own tools.
+	UserCaches func(ctx context.Context) map[string]string
+}
+
+// Config is what a worker tells its runtime.
 type Config struct {
-	// Language is empty for a custom runtime.
-	Language string
-	Runtime  api.Runtime
+	// Runtime is the environment's runtime block.
+	Runtime api.Runtime
 	// Shared is set when the allocation may load more than one function.
 	Shared bool
 	// Dir is a folder for the runtime's own files. Its path may be too long for a Unix socket.
@@ -51,7 +64,7 @@ type Function struct {
 	Env map[string]string
 	// Secrets names the variables of Env whose values must not be shown.
 	Secrets []string
-	// Stdout and Stderr take the output of this function's process. They are safe for concurrent use.
+	// Stdout and Stderr take the output of this function's process. They are never nil, and are safe for concurrent use.
 	Stdout, Stderr io.Writer
 	// MarkCopies, if set, is told whether that output also goes to a function that was loaded earlier.
 	MarkCopies func(bool)
@@ -59,18 +72,26 @@ type Function struct {
 	ExplainExit func(cause string) string
 }
 
+// RequestWithEnv is the load request for a process that started before the function's variables were known.
+func (f Function) RequestWithEnv() any {
+	return struct {
+		FunctionLoadRequest
+		Env map[string]string `json:"env,omitempty"`
+	}{f.Request, f.Env}
+}
+
 // Host keeps an interpreter ready, and starts functions in it.
 type Host interface {
 	// Start returns once the code has loaded; ctx bounds only that. When the code
 	// is at fault, the error is api.ErrorLoadFailed with the interpreter's message.
 	Start(ctx context.Context, f Function) (Process, error)
-	// Close ends the host's own processes.
+	// Close ends the host's own processes. The worker stops the functions first.
 	Close()
 }
 
 // Process is one loaded function.
 type Process interface {
-	// Serve gives the function a connection that speaks HTTP/1.1, and takes
+	// Serve gives the function a socket that speaks HTTP/1.1, and takes
 	// ownership of it. It returns when the function has finished with it.
 	Serve(conn net.Conn)
 	// Done is closed when the process has ended, and Err then says how.
@@ -80,21 +101,4 @@ type Process interface {
 	PID() int
 	// Stop ends the process and its children, and waits for that.
 	Stop()
-}
-
-// Open returns once the runtime can load a function without delay. ctx bounds only that.
-func Open(ctx context.Context, config Config) (Host, error) {
-	switch config.Language {
-	case "":
-		return openCustom(ctx, config)
-	case "python":
-		return openPython(ctx, config)
-	case "node":
-		return openNode(ctx, config)
-	case "go":
-		return golangHost{env: config.Env}, nil
-	case "binary":
-		return openBinary(config)
-	}
-	return nil, fmt.Errorf("no runtime for the language %q", config.Language)
 }

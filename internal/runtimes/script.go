@@ -27,12 +27,25 @@ func NormalizeScripts(dir string, named ...string) error {
 			err = normalizeScript(path, suffix == ".sh" || suffix == ".bash" ||
 				slices.ContainsFunc(named, func(name string) bool { return filepath.Join(dir, name) == path }))
 		}
-		// Another instance of the package may be running, and making files of its own.
-		if err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, fs.ErrPermission) {
-			return fmt.Errorf("checking the line ends of %s: %w", filepath.Base(path), err)
-		}
-		return nil
+		return scriptError(path, err)
 	})
+}
+
+// NormalizeScript does the same for one file that is known to be a script, unless it is a link or a compiled program.
+func NormalizeScript(path string) error {
+	info, err := os.Lstat(path)
+	if err == nil && info.Mode().IsRegular() {
+		err = normalizeScript(path, true)
+	}
+	return scriptError(path, err)
+}
+
+// scriptError passes over a file that is gone or not ours to change, which matters only if it is run.
+func scriptError(path string, err error) error {
+	if err == nil || errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission) {
+		return nil
+	}
+	return fmt.Errorf("checking the line ends of %s: %w", filepath.Base(path), err)
 }
 
 func normalizeScript(path string, known bool) error {
@@ -87,10 +100,4 @@ func replaceFile(path string, text []byte, mode fs.FileMode) error {
 		return err
 	}
 	return os.Rename(file.Name(), path)
-}
-
-// readText is for lock files, which may be binary or too large for textfile.Read.
-func readText(path string) ([]byte, error) {
-	raw, err := os.ReadFile(path)
-	return textfile.DecodeBOM(raw), err
 }

@@ -22,3 +22,11 @@ func Terminate(ctx context.Context, p Process) {
 	case <-ctx.Done():
 	}
 }
+
+// Ending reports whether p has begun to end, although Done may still be open. A dying process
+// closes its sockets first, so its caller can be back with another call before Done is closed.
+// A Process that can tell has a method of this name.
+func Ending(p Process) bool {
+	early, ok := p.(interface{ Ending() bool })
+	return ok && early.Ending()
+}

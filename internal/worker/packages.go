@@ -16,7 +16,9 @@ import (
 // packages keeps one unpacked copy of an archive for as long as an instance uses it.
 type packages struct {
 	dir string
-	log hclog.Logger
+	// prepare is the runtime's, and may be nil.
+	prepare func(dir string) error
+	log     hclog.Logger
 
 	mu     sync.Mutex
 	bySum  map[api.Checksum]*unpacked
@@ -35,12 +37,12 @@ type unpacked struct {
 	err  error
 }
 
-func newPackages(dir string, log hclog.Logger) (*packages, error) {
+func newPackages(dir string, prepare func(dir string) error, log hclog.Logger) (*packages, error) {
 	// A task that Nomad restarts finds the files of its last run.
 	if err := os.RemoveAll(dir); err != nil {
 		return nil, err
 	}
-	return &packages{dir: dir, log: log, bySum: map[api.Checksum]*unpacked{}}, os.MkdirAll(dir, 0o755)
+	return &packages{dir: dir, prepare: prepare, log: log, bySum: map[api.Checksum]*unpacked{}}, os.MkdirAll(dir, 0o755)
 }
 
 // acquire starts or joins a fetch, which lasts until its last user releases it.
@@ -55,7 +57,7 @@ func (p *packages) acquire(ctx context.Context, a api.Archive) *unpacked {
 		p.bySum[u.sum] = u
 		go func() {
 			defer close(u.done)
-			if u.path, u.err = install(ctx, a, u.dir); u.err != nil {
+			if u.path, u.err = p.install(ctx, a, u.dir); u.err != nil {
 				p.mu.Lock()
 				defer p.mu.Unlock()
 				p.forget(u)
@@ -101,7 +103,7 @@ func (u *unpacked) wait(ctx context.Context) (string, error) {
 	}
 }
 
-func install(ctx context.Context, a api.Archive, dir string) (string, error) {
+func (p *packages) install(ctx context.Context, a api.Archive, dir string) (string, error) {
 	file := dir + ".archive"
 	if err := archive.Fetch(ctx, a, file); err != nil {
 		return "", err
@@ -112,6 +114,11 @@ func install(ctx context.Context, a api.Archive, dir string) (string, error) {
 			err = api.Errorf(api.ErrorLoadFailed, "%s", api.AsError(err).Message)
 		}
 		return "", err
+	}
+	if p.prepare != nil {
+		if err := p.prepare(dir); err != nil {
+			return "", api.Errorf(api.ErrorLoadFailed, "%v", err)
+		}
 	}
 	entries, err := os.ReadDir(dir)
 	if len(entries) == 1 && entries[0].Type().IsRegular() {

@@ -21,6 +21,7 @@ import (
 	"github.com/bivyfn/bivy/internal/observe/logbook"
 	"github.com/bivyfn/bivy/internal/rpc"
 	"github.com/bivyfn/bivy/internal/runtimes"
+	"github.com/bivyfn/bivy/internal/runtimes/registry"
 	"github.com/bivyfn/bivy/internal/signing"
 	"github.com/bivyfn/bivy/internal/workerapi"
 )
@@ -103,11 +104,15 @@ func serve(ctx context.Context, s settings, listener net.Listener, log hclog.Log
 			return err
 		}
 	}
-	packages, err := newPackages(filepath.Join(s.dir, "packages"), log)
+	runtime, err := registry.Lookup(s.Language)
+	if err != nil {
+		return fmt.Errorf("the runtime cannot start: %w", err)
+	}
+	packages, err := newPackages(filepath.Join(s.dir, "packages"), runtime.Prepare, log)
 	if err != nil {
 		return err
 	}
-	host, err := openRuntime(ctx, s, log)
+	host, err := openRuntime(ctx, runtime, s, log)
 	if err != nil {
 		if ctx.Err() != nil {
 			return nil
@@ -149,15 +154,15 @@ func announceIdentity(stdout io.Writer, taskDir string) (*signing.Identity, erro
 	return identity, nomadjob.PrintFirstLine(stdout, taskDir, workerapi.FingerprintPrefix+identity.Fingerprint())
 }
 
-func openRuntime(ctx context.Context, s settings, log hclog.Logger) (runtimes.Host, error) {
+func openRuntime(ctx context.Context, runtime runtimes.Runtime, s settings, log hclog.Logger) (runtimes.Host, error) {
 	dir := filepath.Join(s.dir, "runtime")
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return nil, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, openTimeout)
 	defer cancel()
-	return runtimes.Open(ctx, runtimes.Config{
-		Language: s.Language, Runtime: s.Runtime, Shared: s.Capacity != 1,
+	return runtime.Open(ctx, runtimes.Config{
+		Runtime: s.Runtime, Shared: s.Capacity != 1,
 		Dir: dir, Env: functionEnviron(s.environ), Logger: log,
 	})
 }

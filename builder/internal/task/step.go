@@ -15,6 +15,7 @@ import (
 	"github.com/bivyfn/bivy/api"
 	"github.com/bivyfn/bivy/internal/nomadjob"
 	"github.com/bivyfn/bivy/internal/runtimes"
+	"github.com/bivyfn/bivy/internal/runtimes/registry"
 )
 
 const (
@@ -102,7 +103,7 @@ func (s step) run(ctx context.Context) error {
 	if s.Command != "" {
 		return runCommand(ctx, s.Command, s.Source, os.Stdout)
 	}
-	return runtimes.Build(ctx, runtimes.BuildConfig{
-		Language: s.Language, Source: s.Source, Deploy: s.Deploy, Cache: s.Cache, Env: os.Environ(), Output: os.Stdout,
+	return registry.Build(ctx, s.Language, runtimes.BuildConfig{
+		Source: s.Source, Deploy: s.Deploy, Cache: s.Cache, Env: os.Environ(), Output: os.Stdout,
 	})
 }

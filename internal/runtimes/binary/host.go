@@ -1,0 +1,130 @@
+// Package binary runs a script or program once for each call, CGI style.
+package binary
+
+import (
+	"context"
+	"embed"
+	"errors"
+	"log"
+	"net"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/bivyfn/bivy/api"
+	"github.com/bivyfn/bivy/internal/runtimes"
+	"github.com/bivyfn/bivy/internal/runtimes/proc"
+)
+
+//go:embed starter
+var starter embed.FS
+
+// Runtime is that of the language "binary".
+var Runtime = runtimes.Runtime{
+	Open: func(_ context.Context, config runtimes.Config) (runtimes.Host, error) {
+		return NewHost(config, commandFor), nil
+	},
+	Build:   build,
+	Prepare: func(dir string) error { return runtimes.NormalizeScripts(dir) },
+	Starter: starter,
+}
+
+// holdTime is how long output is held back, so that a quick failure can still be a 500.
+const holdTime = 100 * time.Millisecond
+
+var errStopped = errors.New("stopped")
+
+// host runs a program for each call. It has no process of its own.
+type host struct {
+	env     []string
+	command Command
+	hold    time.Duration
+}
+
+// Command returns the program and arguments that answer one call. It runs once, as a function loads, and its error fails the load.
+type Command func(ctx context.Context, p Program) ([]string, error)
+
+// NewHost returns a host that runs a command for each call, as docs/binary.md describes.
+func NewHost(config runtimes.Config, command Command) runtimes.Host {
+	return &host{env: config.Env, command: command, hold: holdTime}
+}
+
+// Start implements runtimes.Host.
+func (h *host) Start(ctx context.Context, f runtimes.Function) (runtimes.Process, error) {
+	handler := &callHandler{program: Program{Env: proc.Environ(h.env, f.Env)}, hold: h.hold, stderr: f.Stderr, explain: f.ExplainExit}
+	err := handler.program.locate(f.Request)
+	if err == nil {
+		handler.args, err = h.command(ctx, handler.program)
+	}
+	if ctx.Err() != nil {
+		return nil, ctx.Err()
+	}
+	if err != nil {
+		return nil, api.Errorf(api.ErrorLoadFailed, "%v", err)
+	}
+	p := &process{handler: handler}
+	p.ctx, p.cancel = context.WithCancelCause(context.Background())
+	return p, nil
+}
+
+// Close implements runtimes.Host.
+func (h *host) Close() {}
+
+type process struct {
+	handler *callHandler
+	ctx     context.Context
+	cancel  context.CancelCauseFunc
+	// serving is read-locked by each Serve, so that Stop can wait for them.
+	serving sync.RWMutex
+}
+
+// Serve implements runtimes.Process.
+func (p *process) Serve(conn net.Conn) {
+	p.serving.RLock()
+	defer p.serving.RUnlock()
+	stop := context.AfterFunc(p.ctx, func() { _ = conn.Close() })
+	defer stop()
+
+	closed := make(chan struct{})
+	server := http.Server{
+		Handler:     p.handler,
+		ErrorLog:    log.New(p.handler.stderr, "bivy: ", 0),
+		BaseContext: func(net.Listener) context.Context { return p.ctx },
+		ConnState: func(_ net.Conn, state http.ConnState) {
+			if state == http.StateClosed {
+				close(closed)
+			}
+		},
+	}
+	// This returns at the second Accept, and leaves the connection being served.
+	_ = server.Serve(&oneConnListener{conn: conn})
+	<-closed
+}
+
+func (p *process) Done() <-chan struct{} { return p.ctx.Done() }
+func (p *process) Err() error            { return context.Cause(p.ctx) }
+func (p *process) PID() int              { return 0 }
+
+// Stop implements runtimes.Process.
+func (p *process) Stop() {
+	p.cancel(errStopped)
+	p.serving.Lock()
+	defer p.serving.Unlock()
+}
+
+// oneConnListener yields one connection.
+type oneConnListener struct {
+	conn     net.Conn
+	accepted bool
+}
+
+func (l *oneConnListener) Accept() (net.Conn, error) {
+	if l.accepted {
+		return nil, net.ErrClosed
+	}
+	l.accepted = true
+	return l.conn, nil
+}
+
+func (l *oneConnListener) Close() error   { return nil }
+func (l *oneConnListener) Addr() net.Addr { return l.conn.LocalAddr() }

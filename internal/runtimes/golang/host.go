@@ -1,0 +1,110 @@
+// Package golang compiles each Go function together with a server, and runs that program.
+package golang
+
+import (
+	"context"
+	"embed"
+	"errors"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"syscall"
+	"time"
+
+	"github.com/bivyfn/bivy/api"
+	"github.com/bivyfn/bivy/internal/blocking"
+	"github.com/bivyfn/bivy/internal/runtimes"
+	"github.com/bivyfn/bivy/internal/runtimes/proc"
+)
+
+//go:embed starter
+var starter embed.FS
+
+// Runtime is Go's.
+var Runtime = runtimes.Runtime{Open: open, Build: build, Starter: starter, UserCaches: userCaches}
+
+// programName is the file that a Go build makes.
+const programName = "bivy-go-function"
+
+// host starts each function's own server, so it has nothing to keep ready.
+type host struct{ env []string }
+
+func open(_ context.Context, config runtimes.Config) (runtimes.Host, error) {
+	return host{env: config.Env}, nil
+}
+
+// Start implements runtimes.Host.
+func (h host) Start(ctx context.Context, f runtimes.Function) (runtimes.Process, error) {
+	program, err := findProgram(f.Request.FilePath)
+	if err != nil {
+		return nil, err
+	}
+	channel, peer, err := proc.NewChannel()
+	if err != nil {
+		return nil, err
+	}
+	child, err := h.launch(ctx, program, f, peer)
+	_ = peer.Close()
+	if err != nil {
+		_ = channel.Close()
+		return nil, err
+	}
+	go func() {
+		<-child.Done()
+		_ = channel.Close()
+	}()
+	// The request goes without the variables, which the process has already.
+	if err := channel.Load(ctx, child, f.Request, "the program ended during init"); err != nil {
+		return nil, err
+	}
+	return &process{Child: child, channel: channel}, nil
+}
+
+func findProgram(path string) (string, error) {
+	path, err := filepath.Abs(path)
+	if err != nil {
+		return "", err
+	}
+	for _, program := range []string{filepath.Join(path, programName), path} {
+		if info, err := os.Stat(program); err == nil && info.Mode().IsRegular() && info.Name() == programName {
+			return program, nil
+		}
+	}
+	return "", api.Errorf(api.ErrorLoadFailed,
+		"Go must be compiled by Bivy's default build: give it as `source`, not as `code`, and set no build command")
+}
+
+// whileBusy waits for a fork that was made while the package was unpacked, and so holds the program open for writing until it execs.
+var whileBusy = blocking.Backoff{First: time.Millisecond, Max: time.Millisecond}
+
+func (h host) launch(ctx context.Context, program string, f runtimes.Function, channel *os.File) (child *proc.Child, err error) {
+	dir := filepath.Dir(program)
+	env := proc.Environ(append(slices.Clip(h.env), "PWD="+dir), f.Env)
+	err = whileBusy.Do(ctx, func() (err error) {
+		child, err = proc.Start(&exec.Cmd{Path: program, Dir: dir, Env: env, Stdout: f.Stdout, Stderr: f.Stderr, ExtraFiles: []*os.File{channel}})
+		if errors.Is(err, syscall.ETXTBSY) {
+			return err
+		}
+		return blocking.Permanent(err)
+	}, nil)
+	if errors.Is(err, syscall.ENOEXEC) {
+		err = api.Errorf(api.ErrorLoadFailed, "the package was built for another system or processor than this node's")
+	}
+	return child, err
+}
+
+// Close implements runtimes.Host.
+func (h host) Close() {}
+
+type process struct {
+	*proc.Child
+	channel *proc.Channel
+}
+
+// Serve implements runtimes.Process.
+func (p *process) Serve(conn net.Conn) { p.channel.Serve(conn) }
+
+// Ending is for runtimes.Ending.
+func (p *process) Ending() bool { return proc.Closed(p.channel.Lost()) }

@@ -1,0 +1,172 @@
+"""One function's process: the runtime's end of the channel that proc.Channel describes."""
+
+from __future__ import annotations
+
+import atexit
+import contextlib
+import json
+import os
+import queue
+import signal
+import socket
+import sys
+import threading
+from functools import partial
+from typing import Callable
+
+import bivy_errors
+import bivy_http
+import bivy_loader
+
+ID_SIZE = 8
+MAX_ERROR = 16_000
+REHEARSAL = (
+    b"POST /a?b=c HTTP/1.1\r\nHost: localhost\r\n"
+    b"Content-Type: application/json\r\nContent-Length: 2\r\n\r\n{}"
+    b"GET / HTTP/1.1\r\nHost: localhost\r\n\r\n"
+)
+REHEARSAL_CODE = """
+def main(request):
+    if request.method == "POST":
+        return {"a": request.get_json(), "b": request.args.get("b")}
+    return request.headers.get("Host")
+"""
+
+
+class Threads:
+    """Runs each job at once, in an idle thread if there is one.
+
+    The worker bounds the number of connections, and so of threads.
+    """
+
+    def __init__(self) -> None:
+        self.jobs: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
+        self.idle: list[None] = []
+
+    def run(self, job: Callable[[], None]) -> None:
+        if self.idle:
+            self.idle.pop()
+        else:
+            threading.Thread(target=self.work, daemon=True).start()
+        self.jobs.put(job)
+
+    def work(self) -> None:
+        while True:
+            self.jobs.get()()
+            self.idle.append(None)
+
+
+def rehearse() -> None:
+    """Loads and calls a function of our own, to run lazy imports and fault pages in."""
+    names: dict[str, Callable[..., object]] = {}
+    exec(compile(REHEARSAL_CODE, "<rehearsal>", "exec"), names)
+    json.loads(json.dumps({"a": "b"}).encode())
+    client, server = socket.socketpair()
+    with client, server:
+        client.sendall(REHEARSAL)
+        client.shutdown(socket.SHUT_WR)
+        bivy_http.serve(server, bivy_loader.as_wsgi(names["main"]))
+
+
+def run(channel: socket.socket, warm: bool) -> None:
+    """Loads one function and serves it until the worker goes away."""
+    channel.set_inheritable(False)
+    # A process that the function forks must not keep the channel open.
+    os.register_at_fork(after_in_child=channel.close)
+    signal.signal(signal.SIGTERM, terminate)
+    os.register_at_fork(after_in_child=restore_sigterm)
+    threads = Threads()
+    if warm:
+        rehearsed = threading.Event()
+
+        def warm_up() -> None:
+            try:
+                rehearse()
+            finally:
+                rehearsed.set()
+
+        threads.run(warm_up)
+        rehearsed.wait()
+    try:
+        app = load(channel)
+        if app is not None:
+            with contextlib.suppress(ConnectionError):
+                accept(channel, threads, app)
+    except SystemExit as request:  # The function has its own handler for a signal.
+        run_exit_handlers()
+        os._exit(request.code if isinstance(request.code, int) else 0)
+    os.killpg(os.getpid(), signal.SIGKILL)
+
+
+def terminate(*_: object) -> None:
+    restore_sigterm()
+    run_exit_handlers()
+    signal.raise_signal(signal.SIGTERM)
+
+
+def run_exit_handlers() -> None:
+    """The interpreter's own exit would also write to every page that it shares with the parent."""
+    atexit._run_exitfuncs()
+    flush_output()
+
+
+def restore_sigterm() -> None:
+    """multiprocessing ends its processes with SIGTERM, and counts on the default."""
+    if signal.getsignal(signal.SIGTERM) is terminate:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
+
+def flush_output() -> None:
+    with contextlib.suppress(Exception):
+        sys.stdout.flush()
+        sys.stderr.flush()
+
+
+def load(channel: socket.socket) -> bivy_http.App | None:
+    with channel.makefile("rb") as reader:
+        line = reader.readline()
+    if not line:
+        return None
+    request = json.loads(line)
+    app, message = None, ""
+    try:
+        app = bivy_loader.load(request["filepath"], request["functionName"], request.get("env", {}))
+    except BaseException as error:
+        message = bivy_errors.describe(error)[-MAX_ERROR:]
+    flush_output()
+    channel.sendall(json.dumps({"error": message}).encode() + b"\n")
+    return app
+
+
+def accept(channel: socket.socket, threads: Threads, app: bivy_http.App) -> None:
+    # The function may have set a default timeout, or patched the socket module.
+    channel.setblocking(True)
+    while True:
+        connection_id, fds, _, _ = socket.recv_fds(channel, ID_SIZE, 1)
+        if not connection_id:
+            return
+        if not fds:  # The process is out of descriptors.
+            channel.sendall(connection_id)
+            continue
+        os.set_inheritable(fds[0], False)
+        try:
+            threads.run(partial(serve, channel, connection_id, fds[0], app))
+        except RuntimeError as error:  # The process is out of threads.
+            bivy_errors.log(error)
+            os.close(fds[0])
+            channel.sendall(connection_id)
+
+
+def serve(channel: socket.socket, connection_id: bytes, fd: int, app: bivy_http.App) -> None:
+    with contextlib.suppress(OSError), socket.socket(fileno=fd) as connection:
+        connection.setblocking(True)
+        try:
+            bivy_http.serve(connection, app)
+        except ConnectionError:
+            pass
+        except Exception as error:
+            bivy_errors.log(error)
+        # Closing is not enough if the function has forked.
+        connection.shutdown(socket.SHUT_RDWR)
+    with contextlib.suppress(OSError):
+        channel.sendall(connection_id)

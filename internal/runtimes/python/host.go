@@ -1,0 +1,174 @@
+// Package python runs Python functions, each forked from an interpreter that has done its imports.
+package python
+
+import (
+	"context"
+	"embed"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/bivyfn/bivy/api"
+	"github.com/bivyfn/bivy/internal/language"
+	"github.com/bivyfn/bivy/internal/runtimes"
+	"github.com/bivyfn/bivy/internal/runtimes/proc"
+)
+
+var (
+	//go:embed embedded/*.py
+	embedded embed.FS
+	//go:embed starter
+	starter embed.FS
+)
+
+// Runtime is Python's.
+var Runtime = runtimes.Runtime{Open: open, Build: build, Starter: starter}
+
+const spareDelay = 10 * time.Millisecond
+
+var startVariables = proc.StartVariables{
+	Prefixes: []string{"PYTHON", "MALLOC_"},
+	Except:   []string{"PYTHONPATH", "PYTHONUNBUFFERED", "PYTHONDONTWRITEBYTECODE"},
+}
+
+type host struct {
+	config      runtimes.Config
+	interpreter string
+	script      string
+	spare       *proc.Spare[*process]
+	// life ends when the host closes.
+	life context.Context
+	end  context.CancelFunc
+
+	// turn is a lock on the fields below, whose waiters can give up.
+	turn   chan struct{}
+	parent *parentProcess
+	// parents counts those that have not ended.
+	parents sync.WaitGroup
+}
+
+func open(ctx context.Context, config runtimes.Config) (runtimes.Host, error) {
+	interpreter, err := findInterpreter(config.Env)
+	if err != nil {
+		return nil, err
+	}
+	dir, err := runtimes.Install(embedded, filepath.Join(config.Dir, "python"))
+	if err != nil {
+		return nil, fmt.Errorf("writing the Python runtime: %w", err)
+	}
+	h := &host{config: config, interpreter: interpreter, script: filepath.Join(dir, "bivy_parent.py"), turn: make(chan struct{}, 1)}
+	h.life, h.end = context.WithCancel(context.Background())
+	h.spare, err = proc.OpenSpare(ctx, proc.SpareConfig[*process]{Start: h.fork, Shared: config.Shared, Delay: spareDelay, Logger: config.Logger})
+	if err != nil {
+		h.end()
+		h.parents.Wait()
+		return nil, err
+	}
+	return h, nil
+}
+
+func findInterpreter(env []string) (string, error) {
+	if found, err := proc.LookPath("python3", env); err == nil {
+		return found, nil
+	}
+	return "", fmt.Errorf("python3 is not on the PATH (%s): install Python 3.9 or later on the node "+
+		"(apt install python3, dnf install python3 or brew install python), "+
+		"or give the environment an image that has it, such as %s", proc.SearchPath(env), language.Named("python").Image)
+}
+
+// Start implements runtimes.Host.
+func (h *host) Start(ctx context.Context, f runtimes.Function) (runtimes.Process, error) {
+	defer h.spare.Refill()
+	p, err := h.processFor(ctx, f)
+	if err == nil {
+		err = p.load(ctx, f)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return p, nil
+}
+
+// processFor picks the parent that f is forked from.
+func (h *host) processFor(ctx context.Context, f runtimes.Function) (*process, error) {
+	if variables := startVariables.In(f.Env, h.config.Env); variables != nil {
+		return h.forkAlone(ctx, variables)
+	}
+	return h.spare.Take(ctx)
+}
+
+func (h *host) lock(ctx context.Context) error {
+	select {
+	case h.turn <- struct{}{}:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (h *host) unlock() { <-h.turn }
+
+// fork makes a child of the common parent, first replacing that if it has died.
+func (h *host) fork(ctx context.Context, warm bool) (*process, error) {
+	if err := h.lock(ctx); err != nil {
+		return nil, err
+	}
+	defer h.unlock()
+	if h.parent != nil {
+		p, err := h.parent.fork(ctx, warm)
+		if !errors.Is(err, errParentEnded) {
+			return p, err
+		}
+		h.config.Logger.Warn("restarting the Python parent process", "error", err)
+	}
+	parent, err := startParent(h.life, h.interpreter, h.script, h.config.Env)
+	if err != nil {
+		return nil, err
+	}
+	h.parent = parent
+	h.parents.Go(parent.run)
+	return parent.fork(ctx, warm)
+}
+
+// forkAlone makes a child of a parent that starts with these variables, and ends with the child.
+func (h *host) forkAlone(ctx context.Context, variables []string) (*process, error) {
+	if err := h.lock(ctx); err != nil {
+		return nil, err
+	}
+	defer h.unlock()
+	life, end := context.WithCancel(h.life)
+	parent, err := startParent(life, h.interpreter, h.script, slices.Concat(h.config.Env, variables))
+	if err != nil {
+		end()
+		return nil, err
+	}
+	h.parents.Go(parent.run)
+	p, err := parent.fork(ctx, false)
+	if err != nil {
+		end()
+		if errors.Is(err, errParentEnded) {
+			err = api.Errorf(api.ErrorLoadFailed, "with the function's variables, %v", err)
+		}
+		return nil, err
+	}
+	h.parents.Go(func() {
+		defer end()
+		select {
+		case <-p.Done():
+		case <-life.Done():
+		}
+	})
+	return p, nil
+}
+
+// Close also ends every function that the current parent forked.
+func (h *host) Close() {
+	h.end()
+	h.spare.Close()
+	h.turn <- struct{}{}
+	defer h.unlock()
+	h.parents.Wait()
+}

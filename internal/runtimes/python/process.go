@@ -1,0 +1,135 @@
+package python
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"sync"
+	"syscall"
+
+	"github.com/bivyfn/bivy/internal/runtimes"
+	"github.com/bivyfn/bivy/internal/runtimes/proc"
+)
+
+// outputPiece is small, because every idle function has two such buffers.
+const outputPiece = 4 << 10
+
+// process is a child of a parentProcess. It outlives a parent that is killed.
+type process struct {
+	channel *proc.Channel
+	// outputs are its stdout and stderr.
+	outputs []*proc.Output
+
+	forked      chan error
+	pid         int
+	reaped      chan struct{}
+	status      int
+	parentEnded <-chan struct{}
+
+	stopping chan struct{}
+	stopOnce sync.Once
+	done     chan struct{}
+	err      error
+}
+
+// newProcess also returns the child's ends of its channel, stdout and stderr.
+func newProcess(parentEnded <-chan struct{}) (*process, []*os.File, error) {
+	c, peer, err := proc.NewChannel()
+	if err != nil {
+		return nil, nil, err
+	}
+	p := &process{
+		channel:     c,
+		forked:      make(chan error, 1),
+		reaped:      make(chan struct{}),
+		parentEnded: parentEnded,
+		stopping:    make(chan struct{}),
+		done:        make(chan struct{}),
+	}
+	theirs := []*os.File{peer}
+	for range 2 {
+		r, w, err := proc.NewOutput()
+		if err != nil {
+			p.close()
+			closeFiles(theirs)
+			return nil, nil, err
+		}
+		p.outputs, theirs = append(p.outputs, r), append(theirs, w)
+	}
+	return p, theirs, nil
+}
+
+// Alive also requires a parent, to report the exit.
+func (p *process) Alive() bool { return !proc.Closed(p.reaped) && !proc.Closed(p.parentEnded) }
+
+// load stops the process if it fails.
+func (p *process) load(ctx context.Context, f runtimes.Function) error {
+	for i, w := range []io.Writer{f.Stdout, f.Stderr} {
+		p.outputs[i].CopyTo(w, outputPiece)
+	}
+	return p.channel.Load(ctx, p, f.RequestWithEnv(), "the process ended while loading the code")
+}
+
+// supervise waits for a reason to end the process, and then clears up after it.
+func (p *process) supervise() {
+	select {
+	case <-p.reaped: // The parent has killed the rest of the group.
+	case <-p.channel.Lost():
+		p.kill()
+	case <-p.stopping:
+		p.kill()
+	}
+	select {
+	case <-p.reaped:
+	case <-p.parentEnded:
+	}
+	p.err = p.exitError()
+	p.close()
+	close(p.done)
+}
+
+func (p *process) kill() { _ = syscall.Kill(-p.pid, syscall.SIGKILL) }
+
+// exitError is worded like an exec.ExitError.
+func (p *process) exitError() error {
+	if !proc.Closed(p.reaped) {
+		return errors.New("exit status unknown: the parent interpreter had died")
+	}
+	if p.status < 0 {
+		return fmt.Errorf("signal: %s", syscall.Signal(-p.status))
+	}
+	return fmt.Errorf("exit status %d", p.status)
+}
+
+func (p *process) close() {
+	_ = p.channel.Close()
+	for _, output := range p.outputs {
+		_ = output.Close()
+	}
+}
+
+func closeFiles(files []*os.File) {
+	for _, f := range files {
+		_ = f.Close()
+	}
+}
+
+func (p *process) Serve(conn net.Conn)   { p.channel.Serve(conn) }
+func (p *process) Ending() bool          { return proc.Closed(p.channel.Lost()) }
+func (p *process) Done() <-chan struct{} { return p.done }
+func (p *process) PID() int              { return p.pid }
+
+func (p *process) Err() error {
+	if proc.Closed(p.done) {
+		return p.err
+	}
+	return nil
+}
+
+func (p *process) Stop() {
+	p.stopOnce.Do(func() { close(p.stopping) })
+	<-p.done
+}
