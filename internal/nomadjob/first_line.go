@@ -24,7 +24,7 @@ const (
 var ErrFirstLineDenied = errors.New("the servers' Nomad token needs read-fs, or else read-logs and a driver that collects logs")
 
 // errDeniedInBody is a refusal that came after Nomad had sent the status 200.
-var errDeniedInBody = errors.New(nomad.PermissionDeniedErrorContent)
+var errDeniedInBody = errors.New(nomad.PermissionDeniedErrorContent) //nolint:staticcheck // these are Nomad's own words
 
 // PrintFirstLine is how a task gives a line to FirstLine. It must come before any other output.
 func PrintFirstLine(stdout io.Writer, taskDir, line string) error {
