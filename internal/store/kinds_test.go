@@ -3,6 +3,7 @@ package store
 import (
 	"testing"
 
+	consul "github.com/hashicorp/consul/api"
 	"github.com/stretchr/testify/require"
 
 	"github.com/bivyfn/bivy/api"
@@ -25,4 +26,26 @@ func TestAKindOutsideTheRegistryCannotBeStored(t *testing.T) {
 	keys, _, err := client.KV().Keys("bivy/", "", nil)
 	require.NoError(t, err)
 	require.Empty(t, keys)
+}
+
+func TestAKindOfALaterReleaseKeepsWhatItUses(t *testing.T) {
+	s := emptyStore(t)
+	env := &api.Environment{Metadata: api.Metadata{Name: "python"}, Spec: api.EnvironmentSpec{Language: "python"}}
+	f := mustWrite(t, s, api.ActionCreate, env, pkg("code"), function("hello", "code"))[2].(*api.Function)
+	user := api.Key{Kind: "toy", Namespace: f.Metadata.Namespace, Name: "later"}
+	_, err := client.KV().Put(&consul.KVPair{Key: usersPath(api.KeyOf(f)) + keyPath(user)}, nil)
+	require.NoError(t, err)
+
+	_, err = write(t, s, api.ActionDelete, f)
+	requireCode(t, api.ErrorInUse, err)
+	require.ErrorContains(t, err, `toy "later"`)
+
+	_, err = s.UpdateStatus(t.Context(), []api.Key{api.KeyOf(f)}, func(_ *Tx, o api.Object) (bool, error) {
+		o.(*api.Function).Status.Versions = []api.FunctionVersion{{Number: 1, Environment: "python"}, {Number: 2, Environment: "python"}}
+		return true, nil
+	})
+	require.NoError(t, err)
+	pinned, err := s.newTx(t.Context()).PinnedVersions(api.KeyOf(f))
+	require.NoError(t, err)
+	require.Equal(t, map[int]bool{1: true, 2: true}, pinned)
 }

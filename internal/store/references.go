@@ -40,7 +40,7 @@ func (tx *Tx) moveReferences(user api.Key, before, after []api.Key) {
 	}
 }
 
-// users lists the objects that refer to one.
+// users lists the objects that refer to one, even those of kinds that only a later release knows.
 func (tx *Tx) users(used api.Key) ([]api.Key, error) {
 	paths, _, err := tx.store.consul.KV().Keys(usersPath(used), "", readOptions(tx.ctx))
 	if err != nil {
@@ -48,7 +48,7 @@ func (tx *Tx) users(used api.Key) ([]api.Key, error) {
 	}
 	users := map[api.Key]bool{}
 	for _, path := range paths {
-		if user, ok := parseKeyPath(strings.TrimPrefix(path, usersPath(used))); ok {
+		if user, ok := parseAnyKeyPath(strings.TrimPrefix(path, usersPath(used))); ok {
 			users[user] = true
 		}
 	}

@@ -106,8 +106,14 @@ func objectPath(key api.Key) string { return objectsPrefix + keyPath(key) + valu
 
 // parseKeyPath undoes keyPath. A kind that this release does not know gives false.
 func parseKeyPath(path string) (api.Key, bool) {
+	key, ok := parseAnyKeyPath(path)
+	return key, ok && slices.Contains(kinds, key.Kind)
+}
+
+// parseAnyKeyPath also takes a kind that a later release has added.
+func parseAnyKeyPath(path string) (api.Key, bool) {
 	parts := strings.Split(strings.TrimSuffix(path, valueSuffix), "/")
-	if len(parts) != 3 || !slices.Contains(kinds, api.Kind(parts[0])) {
+	if len(parts) != 3 {
 		return api.Key{}, false
 	}
 	return api.Key{Kind: api.Kind(parts[0]), Namespace: parts[1], Name: parts[2]}, true

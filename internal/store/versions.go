@@ -16,6 +16,9 @@ func (tx *Tx) PinnedVersions(function api.Key) (map[int]bool, error) {
 	}
 	pinned := map[int]bool{}
 	for _, user := range users {
+		if !slices.Contains(kinds, user.Kind) {
+			return tx.allVersions(function) // it may name any of them
+		}
 		o, err := tx.find(user)
 		if err != nil {
 			return nil, err
@@ -25,6 +28,17 @@ func (tx *Tx) PinnedVersions(function api.Key) (map[int]bool, error) {
 		}
 	}
 	return pinned, nil
+}
+
+func (tx *Tx) allVersions(function api.Key) (map[int]bool, error) {
+	all := map[int]bool{}
+	o, err := tx.find(function)
+	if f, ok := o.(*api.Function); ok {
+		for _, version := range f.Status.Versions {
+			all[version.Number] = true
+		}
+	}
+	return all, err
 }
 
 // checkVersion refuses a reference to a version that is gone, or has outlived its environment.
