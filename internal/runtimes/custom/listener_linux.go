@@ -62,11 +62,11 @@ func listenersOn(port int) (map[string]net.IP, error) {
 	if err != nil {
 		return nil, err
 	}
-	v4, err := system.NetTCP()
+	v4, err := system.NetTCP() //nolint:staticcheck // netlink is faster, but this is read only when a server starts or loses its port
 	if err != nil {
 		return nil, err
 	}
-	v6, err := system.NetTCP6()
+	v6, err := system.NetTCP6() //nolint:staticcheck // as above
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
