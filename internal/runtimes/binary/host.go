@@ -44,7 +44,7 @@ type host struct {
 // Command returns the program and arguments that answer one call. It runs once, as a function loads, and its error fails the load.
 type Command func(ctx context.Context, p Program) ([]string, error)
 
-// NewHost returns a host that runs a command for each call, as docs/binary.md describes.
+// NewHost returns a host that runs a command for each call, as docs/reference/runtimes.md describes.
 func NewHost(config runtimes.Config, command Command) runtimes.Host {
 	return &host{env: config.Env, command: command, hold: holdTime}
 }
