@@ -1,15 +1,21 @@
 // Package front serves plain HTTP/1.1 requests at less cost than net/http, and
 // leaves everything else to net/http.
 //
+// It reuses one request and one writer for a whole connection, and does not start a goroutine
+// for each request. With it the router serves 22% more warm calls to a Go function, as
+// `make bench BENCH=FastPath` measures. Delete it if that falls under 15%.
+//
 // A request is plain if it arrives on a TCP connection whole, alone and in one
 // read, and nothing in it bears on framing but one Content-Length. At the first
 // request that is not, the connection passes to net/http for good, with all its
 // unanswered bytes. So this package never refuses a request or interprets a doubtful one.
 //
-// A handler sees these differences on a plain request:
+// The fuzz tests compare it with net/http's server. A handler sees only these differences on a plain request:
 //   - The request, its header map, its body and the writer are reused once it returns.
 //   - The context ends when the caller leaves, but not when the handler returns.
-//   - No Content-Type is guessed, and trailers need http.TrailerPrefix.
+//   - No Content-Type is guessed, and a body with no Content-Length is always chunked.
+//   - Trailers need http.TrailerPrefix and an earlier Flush.
+//   - Its Transfer-Encoding is ignored, as are an invalid Content-Length and any Connection but "close".
 //   - It cannot hijack. A request with an Upgrade header is not plain.
 package front
 
