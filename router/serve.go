@@ -92,7 +92,8 @@ func http2Config() *http.HTTP2Config {
 	}
 }
 
-// serverLog takes net/http's log lines. It lowers those that any caller or TCP health check can cause.
+// serverLog lowers the level of net/http's log lines that any caller or TCP health check can cause.
+// It goes by their text, because net/http gives nothing else.
 type serverLog struct{ log hclog.Logger }
 
 func (l serverLog) Write(p []byte) (int, error) {
