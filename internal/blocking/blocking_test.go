@@ -71,3 +71,12 @@ func TestSignalWakesOnlyThoseWhoCameBefore(t *testing.T) {
 	default:
 	}
 }
+
+func TestRemoteNoticesTheEndOfAnOutageWithinHalfItsLength(t *testing.T) {
+	var outage time.Duration
+	for failures := 1; failures <= 12; failures++ {
+		wait := Remote.Delay(failures)
+		assert.LessOrEqual(t, wait, Remote.First+outage/2+time.Microsecond, failures)
+		outage += wait
+	}
+}

@@ -1,6 +1,7 @@
 package blocking
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -9,15 +10,21 @@ import (
 	"github.com/hashicorp/go-hclog"
 )
 
-// Backoff is a wait that doubles with each failure in a row, from First up to Max.
-type Backoff struct{ First, Max time.Duration }
+// Backoff is a wait that grows with each failure in a row, from First up to Max.
+type Backoff struct {
+	First, Max time.Duration
+	// Factor multiplies the wait after each failure. It defaults to 2.
+	Factor float64
+}
 
-// Remote suits calls to another server.
-var Remote = Backoff{First: 50 * time.Millisecond, Max: 2 * time.Second}
+// Remote suits calls to another server. It grows slowly, so that the end of a short outage is noticed soon.
+var Remote = Backoff{First: 50 * time.Millisecond, Max: 2 * time.Second, Factor: 1.5}
 
 // delays has jitter, so that callers that failed together do not return together.
 func (b Backoff) delays() *backoff.ExponentialBackOff {
-	return &backoff.ExponentialBackOff{InitialInterval: b.First, MaxInterval: b.Max, Multiplier: 2, RandomizationFactor: backoff.DefaultRandomizationFactor}
+	return &backoff.ExponentialBackOff{
+		InitialInterval: b.First, MaxInterval: b.Max, Multiplier: cmp.Or(b.Factor, 2), RandomizationFactor: backoff.DefaultRandomizationFactor,
+	}
 }
 
 // Delay is the wait after that many failures in a row, with no jitter. It is for code that keeps its own time.

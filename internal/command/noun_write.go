@@ -16,7 +16,7 @@ import (
 
 const maxUpdateTries = 12
 
-var conflictRetry = blocking.Backoff{First: 20 * time.Millisecond, Max: 500 * time.Millisecond}
+var conflictRetry = blocking.Backoff{First: 20 * time.Millisecond, Max: 2 * time.Second, Factor: 1.5}
 
 // finisher completes an object with what takes more than parsing a flag, such
 // as packing code. It may add other objects to the draft.

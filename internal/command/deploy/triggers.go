@@ -17,7 +17,7 @@ const (
 	faultTimeout = 5 * time.Second
 )
 
-var triggerPoll = blocking.Backoff{First: 50 * time.Millisecond, Max: 500 * time.Millisecond}
+var triggerPoll = blocking.Backoff{First: 50 * time.Millisecond, Max: 500 * time.Millisecond, Factor: 1.5}
 
 // awaitTriggers returns once each event trigger is active, and reports all that are not.
 func (d *Deployer) awaitTriggers(ctx context.Context, objects []api.Object) error {
