@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net/http"
 	"os"
 	"path"
 	"path/filepath"
@@ -61,8 +60,8 @@ func (c Client) readLine(ctx context.Context, job Ref, endpoint string, params m
 	return strings.TrimSpace(line), err
 }
 
-// denied goes by the body too, as a refusal that a node passes on may have the status 500.
+// denied goes by the body. A refusal that a node passes on may have the status 500, and an expired token gets 403 too.
 func denied(err error) bool {
-	status, body := Reply(err)
-	return errors.Is(err, errDeniedInBody) || status == http.StatusForbidden || strings.Contains(body, nomad.PermissionDeniedErrorContent)
+	_, body := Reply(err)
+	return errors.Is(err, errDeniedInBody) || strings.Contains(body, nomad.PermissionDeniedErrorContent)
 }
