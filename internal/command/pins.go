@@ -1,10 +1,8 @@
 package command
 
 import (
-	"cmp"
 	"context"
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -19,19 +17,17 @@ func (x *execution) reportPins(ctx context.Context, f *api.Function) error {
 	if err != nil {
 		return fmt.Errorf("the rollback is done, but triggers that pin a version could not be listed: %w", err)
 	}
-	slices.SortStableFunc(report.TriggerDetails, func(a, b api.TriggerReport) int { return cmp.Compare(a.Kind, b.Kind) })
-	for _, trigger := range report.TriggerDetails {
-		key := trigger.Key
-		moved, from := release.MovePins(trigger.Function, f)
-		if len(from) == 0 {
-			continue
-		}
-		// The report does not say whether a project owns the trigger.
+	for _, key := range report.Triggers {
 		o, err := x.client.Objects(key.Kind).Get(ctx, key.Name)
 		if api.HasCode(err, api.ErrorNotFound) {
 			continue
 		} else if err != nil {
 			return fmt.Errorf("the rollback is done, but %s could not be checked for a pinned version: %w", key, err)
+		}
+		target := o.(api.Trigger).Target()
+		moved, from := release.MovePins(target, f)
+		if len(from) == 0 {
+			continue
 		}
 		versions := make([]string, len(from))
 		for i, number := range from {
@@ -45,7 +41,7 @@ func (x *execution) reportPins(ctx context.Context, f *api.Function) error {
 			flag = "-namespace " + key.Namespace + " " + flag
 		}
 		x.Colourf(console.Yellow, "%s still sends calls to version %s, since it names %s. To move them:\n  bivy %s update %s %s %s",
-			console.Capitalized(key.String()), strings.Join(versions, " and "), trigger.Function, key.Kind, flag, moved, key.Name)
+			console.Capitalized(key.String()), strings.Join(versions, " and "), target, key.Kind, flag, moved, key.Name)
 		if o.Meta().Project != "" {
 			x.Colourf(console.Yellow, "Change its spec too, or the next apply moves them back.")
 		}
