@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/bivyfn/bivy/api"
+	"github.com/bivyfn/bivy/internal/blocking"
 )
 
 // entryOverhead is about what an Entry takes in memory besides its text.
@@ -37,8 +38,7 @@ type Book struct {
 	chapters map[string]*chapter // by UID
 	size     int
 	position uint64
-	// grown is closed by the next Append. It is nil while nobody waits.
-	grown chan struct{}
+	grown    blocking.Signal
 }
 
 // chapter is one function's entries. None is ever overwritten, so readers use them without the mutex.
@@ -78,10 +78,7 @@ func (b *Book) Append(entries ...Entry) {
 	if b.size > b.totalLimit {
 		b.level()
 	}
-	if b.grown != nil {
-		close(b.grown)
-		b.grown = nil
-	}
+	b.grown.Fire()
 }
 
 // level lowers a ceiling on every chapter until an eighth of the book is free, so that it runs rarely.

@@ -109,10 +109,7 @@ func (b *Book) find(f Filter, after uint64) (found []*Entry, position uint64, gr
 			}
 		}
 	}
-	if b.grown == nil {
-		b.grown = make(chan struct{})
-	}
-	position, grown = b.position, b.grown
+	position, grown = b.position, b.grown.Next()
 	b.mu.Unlock()
 
 	for _, list := range lists {
