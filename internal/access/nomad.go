@@ -11,6 +11,7 @@ import (
 	nomad "github.com/hashicorp/nomad/api"
 
 	"github.com/bivyfn/bivy/api"
+	"github.com/bivyfn/bivy/internal/nomadjob"
 )
 
 // Enabled asks Nomad whether its ACLs are on. It needs no capability.
@@ -63,7 +64,7 @@ func (g *Guard) mayRead(ctx context.Context, token, namespace, path string) (boo
 	if saysDenied(err) {
 		return false, nil
 	}
-	if status, _ := replyOf(err); err == nil || status == http.StatusNotFound {
+	if err == nil || nomadjob.NotFound(err) {
 		return true, nil
 	}
 	return false, err
@@ -75,22 +76,15 @@ func (g *Guard) get(ctx context.Context, token, path string, q nomad.QueryOption
 	return err
 }
 
-func replyOf(err error) (status int, body string) {
-	if reply, ok := errors.AsType[nomad.UnexpectedResponseError](err); ok {
-		return reply.StatusCode(), reply.Body()
-	}
-	return 0, ""
-}
-
 // saysDisabled matches the whole end of the reply, since other replies may quote what a caller sent.
 func saysDisabled(err error) bool {
-	status, body := replyOf(err)
+	status, body := nomadjob.Reply(err)
 	return status == http.StatusBadRequest && strings.HasSuffix(strings.TrimSpace(body), "ACL support disabled")
 }
 
 // saysDenied goes by the text too, as Nomad gives some refusals the status 500.
 func saysDenied(err error) bool {
-	status, body := replyOf(err)
+	status, body := nomadjob.Reply(err)
 	return status == http.StatusForbidden || status == http.StatusUnauthorized ||
 		strings.Contains(body, "Permission denied") || strings.Contains(body, "ACL token")
 }

@@ -50,7 +50,7 @@ func (c *Config) Validate() error {
 // Open returns the storage that the block names.
 func (c *Config) Open(ctx context.Context, dataDir string, log hclog.Logger) (Storage, error) {
 	if c.S3 == nil {
-		return NewFolder(cmp.Or(c.Path, filepath.Join(dataDir, "archives")))
+		return newFolder(cmp.Or(c.Path, filepath.Join(dataDir, "archives")))
 	}
 	bucket, err := NewS3(*c.S3, filepath.Join(dataDir, "spool"))
 	if err != nil {

@@ -14,8 +14,8 @@ import (
 
 type folder string
 
-// NewFolder returns a Storage in dir, which it creates.
-func NewFolder(dir string) (Storage, error) {
+// newFolder returns a Storage in dir, which it creates.
+func newFolder(dir string) (Storage, error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, fmt.Errorf("cannot make the folder for archives: %w", err)
 	}

@@ -106,7 +106,7 @@ func conform(t *testing.T, storage Storage) {
 
 func TestFolderStorage(t *testing.T) {
 	dir := t.TempDir()
-	storage, err := NewFolder(dir)
+	storage, err := newFolder(dir)
 	require.NoError(t, err)
 	conform(t, storage)
 
@@ -157,7 +157,7 @@ func TestS3ConfigNamesEveryMistake(t *testing.T) {
 
 func TestCollector(t *testing.T) {
 	dir, start := t.TempDir(), time.Now()
-	storage, err := NewFolder(dir)
+	storage, err := newFolder(dir)
 	require.NoError(t, err)
 	touch := func(name string, minute time.Duration) {
 		require.NoError(t, storage.Put(t.Context(), sumOf(name), strings.NewReader(name)))

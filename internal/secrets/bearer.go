@@ -25,7 +25,7 @@ func (k BearerKeys) Admit(r *api.Route) error {
 	if r.Spec.BearerKey == "" {
 		return nil
 	}
-	value, err := k.Fresh(context.Background(), r.Metadata.Namespace, r.Spec.BearerKey) // it has its own timeout
+	value, err := k.readFresh(context.Background(), r.Metadata.Namespace, r.Spec.BearerKey) // it has its own timeout
 	if err == nil {
 		_, err = bearerKey(value, r.Spec.BearerKey)
 	}

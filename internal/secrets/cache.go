@@ -3,7 +3,6 @@ package secrets
 
 import (
 	"context"
-	"errors"
 	"net/http"
 	"sync"
 	"time"
@@ -13,6 +12,7 @@ import (
 
 	"github.com/bivyfn/bivy/api"
 	"github.com/bivyfn/bivy/internal/blocking"
+	"github.com/bivyfn/bivy/internal/nomadjob"
 )
 
 const (
@@ -74,8 +74,8 @@ func (c *Cache) Get(ctx context.Context, namespace string, ref api.SecretRef) (V
 	return c.get(ctx, Variable{namespace, ref.Path()}, ref, false)
 }
 
-// Fresh is Get, but always asks Nomad.
-func (c *Cache) Fresh(ctx context.Context, namespace string, ref api.SecretRef) (Value, error) {
+// readFresh is Get, but always asks Nomad.
+func (c *Cache) readFresh(ctx context.Context, namespace string, ref api.SecretRef) (Value, error) {
 	return c.get(ctx, Variable{namespace, ref.Path()}, ref, true)
 }
 
@@ -213,7 +213,7 @@ func (c *Cache) readInTurn(ctx context.Context, name Variable, e *entry, again b
 }
 
 func readError(name Variable, err error) error {
-	if reply, ok := errors.AsType[nomad.UnexpectedResponseError](err); ok && reply.StatusCode() == http.StatusForbidden {
+	if status, _ := nomadjob.Reply(err); status == http.StatusForbidden {
 		return api.Errorf(api.ErrorNotAuthorized, "Bivy's Nomad token may not read the variable %q in the namespace %q", name.Path, name.Namespace)
 	}
 	return api.Errorf(api.ErrorUnavailable, "reading the Nomad variable %q in the namespace %q: %v", name.Path, name.Namespace, err)

@@ -52,7 +52,7 @@ func (c *Cache) Latest(ctx context.Context, namespace string) Lookup {
 			return c.Get(ctx, namespace, ref)
 		}
 		asked[ref.Path()] = true
-		value, err := c.Fresh(ctx, namespace, ref)
+		value, err := c.readFresh(ctx, namespace, ref)
 		if api.HasCode(err, api.ErrorUnavailable) {
 			if known, missing := c.Cached(namespace, ref); missing == nil {
 				return known, nil

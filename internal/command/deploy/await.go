@@ -139,10 +139,7 @@ func (d *Deployer) printRoutes(ctx context.Context, objects []api.Object) error 
 		d.Notef("No router is running, so no route answers yet.")
 		return nil
 	}
-	router := strings.TrimSuffix(status.Routers[0], "/")
-	if !strings.Contains(router, "://") {
-		router = "http://" + router
-	}
+	router := status.Routers[0]
 	rows := [][]string{{"Route", "Methods", "Host", "URL"}}
 	for _, o := range objects {
 		if r, ok := o.(*api.Route); ok {

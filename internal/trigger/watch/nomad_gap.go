@@ -5,9 +5,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"net/http"
 	"net/url"
 	"slices"
 	"strconv"
@@ -99,7 +97,7 @@ func (w *watcher) readNomad(ctx context.Context, path string, value any) error {
 	defer done()
 	var raw json.RawMessage
 	_, err := w.source.nomad.Raw().Query(path, &raw, (&nomad.QueryOptions{Namespace: w.Trigger.Meta().Namespace}).WithContext(ctx))
-	if refusal, ok := errors.AsType[nomad.UnexpectedResponseError](err); ok && refusal.StatusCode() == http.StatusNotFound {
+	if nomadjob.NotFound(err) {
 		return nil
 	} else if err != nil {
 		return fmt.Errorf("asking Nomad what changed in a gap: %w", err)
