@@ -116,7 +116,7 @@ func (x *exchange) explain(err error) *failure {
 		return x.upload.failed.Load()
 	case ctx.Err() != nil:
 		return contextFailure(ctx)
-	case errors.Is(err, os.ErrDeadlineExceeded), time.Now().After(x.deadline): // net/http hides why it could not read trailers
+	case errors.Is(err, os.ErrDeadlineExceeded):
 		return errTimeout
 	case errors.Is(err, errMalformed):
 		return errBadReply

@@ -35,13 +35,13 @@ func readResponse(in *bufio.Reader, req *http.Request) (*http.Response, error) {
 			return nil, errMalformed
 		}
 		if resp.StatusCode >= http.StatusOK || resp.StatusCode == http.StatusSwitchingProtocols {
-			return resp, undoEdits(resp, head, in)
+			return resp, undoEdits(resp, head)
 		}
 	}
 	return nil, errMalformed
 }
 
-// peekHead waits until a whole head is buffered. ReadResponse has no limit on its
+// peekHead waits until a whole head, or all trailers, are buffered. net/http has no limit on their
 // size, and its errors do not tell a connection that broke from a reply that is not HTTP.
 func peekHead(in *bufio.Reader) ([]byte, error) {
 	for line := 0; ; {
@@ -50,6 +50,10 @@ func peekHead(in *bufio.Reader) ([]byte, error) {
 		case length == 0, length == 1 && buffered[line] == '\r':
 			return buffered[:line+length+1], nil
 		case length > 0:
+			// A script that copies a line into a header may keep its CR, for which net/http would refuse the reply.
+			if text := buffered[line : line+length]; length > 2 && bytes.HasSuffix(text, []byte("\r\r")) {
+				text[length-2] = ' '
+			}
 			line += length + 1
 		case len(buffered) == in.Size():
 			return nil, errMalformed
@@ -61,19 +65,24 @@ func peekHead(in *bufio.Reader) ([]byte, error) {
 	}
 }
 
-// wellFormed refuses what ReadResponse lets pass. It would overlook the length in "Content-Length : 1".
+// wellFormed refuses what ReadResponse lets pass.
 func wellFormed(resp *http.Response) bool {
-	for name := range resp.Header {
+	return validNames(resp.Header) && resp.StatusCode >= http.StatusContinue && resp.ProtoMajor == 1 && resp.ProtoMinor <= 1
+}
+
+// validNames is needed because net/http allows spaces, and so overlooks the length in "Content-Length : 1".
+func validNames(fields map[string][]string) bool {
+	for name := range fields {
 		if strings.Contains(name, " ") {
 			return false
 		}
 	}
-	return resp.StatusCode >= http.StatusContinue && resp.ProtoMajor == 1 && resp.ProtoMinor <= 1
+	return true
 }
 
 // undoEdits takes back what ReadResponse does for a client, and a proxy must not do. It drops a Connection header
-// with "close", which may name further headers, adds Cache-Control beside Pragma, and leaves HTTP/1.0's chunks in the body.
-func undoEdits(resp *http.Response, head []byte, in *bufio.Reader) error {
+// with "close", which may name further headers, adds Cache-Control beside Pragma, and ignores HTTP/1.0's Transfer-Encoding.
+func undoEdits(resp *http.Response, head []byte) error {
 	if resp.Close = resp.Close || resp.ProtoMinor == 0; !resp.Close && resp.Header["Pragma"] == nil {
 		return nil
 	}
@@ -88,7 +97,7 @@ func undoEdits(resp *http.Response, head []byte, in *bufio.Reader) error {
 			return errMalformed
 		}
 		delete(resp.Header, "Content-Length")
-		resp.ContentLength, resp.Body = -1, io.NopCloser(httputil.NewChunkedReader(in))
+		resp.ContentLength, resp.TransferEncoding = -1, coding
 	}
 	return nil
 }
@@ -138,17 +147,38 @@ func (x *exchange) relayBody(resp *http.Response) *failure {
 	if length < 0 && x.in.Buffered() == 0 {
 		_ = control.Flush() // a failure shows in the next write
 	}
-	if failed := x.stream(resp.Body, control); failed != nil {
+	body, chunked := io.Reader(resp.Body), resp.TransferEncoding != nil
+	if chunked {
+		// resp.Body would hold back the last data until the trailers come, and hide why they cannot be read.
+		body = httputil.NewChunkedReader(x.in)
+	}
+	if failed := x.stream(body, control); failed != nil {
 		_ = control.Flush()
 		return failed
 	}
-	for name, values := range resp.Trailer {
-		if values != nil && relayed(name) && name != "Content-Length" {
+	if chunked {
+		if err := x.relayTrailers(control); err != nil {
+			return x.explain(err)
+		}
+	}
+	x.release(reusable && x.in.Buffered() == 0)
+	return nil
+}
+
+func (x *exchange) relayTrailers(control *http.ResponseController) error {
+	if _, err := peekHead(x.in); err != nil {
+		return err
+	}
+	trailers, err := textproto.NewReader(x.in).ReadMIMEHeader()
+	if err != nil || !validNames(trailers) {
+		return errMalformed
+	}
+	for name, values := range trailers {
+		if relayed(name) && name != "Content-Length" {
 			_ = control.Flush() // only a chunked reply can carry trailers
 			x.w.Header()[http.TrailerPrefix+name] = values
 		}
 	}
-	x.release(reusable && x.in.Buffered() == 0)
 	return nil
 }
 

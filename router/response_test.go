@@ -54,12 +54,17 @@ func TestRepliesReachTheCallerAsTheFunctionSentThem(t *testing.T) {
 		"until the end":      {text: "HTTP/1.1 200\nA: 1\na:\t2 \n\nab", body: "ab", header: http.Header{"A": {"1", "2"}}},
 		"chunked":            {text: okLine + chunked + "Content-Length: 9\r\n\r\n" + chunks + "\r\n", body: "ab"},
 		"chunked HTTP/1.0":   {text: "HTTP/1.0 200 OK\r\n" + chunked + "Content-Length: 1\r\n\r\n" + chunks + "\r\n", body: "ab"},
+		"a last LF alone":    {text: okLine + chunked + "\r\n" + chunks + "\n", body: "ab"},
+		"a CR too many":      {text: okLine + "A: 1\r\r\nB: 2\r\n\r\n", header: http.Header{"A": {"1"}, "B": {"2"}}},
 		"interim":            {text: "HTTP/1.1 103 Early Hints\r\nLink: a\r\n\r\n" + okLine + "\r\nab", body: "ab"},
 		"head":               {method: "HEAD", text: okLine + "Content-Length: 2\r\n\r\nab", header: http.Header{"Content-Length": {"2"}}},
 		"hop by hop":         {text: okLine + "Connection: a\r\nA: 1\r\nKeep-Alive: 1\r\nX-Bivy-Error: a\r\n\r\n"},
 		"hop by hop, closed": {text: okLine + "Connection: close, a\r\nA: 1\r\n\r\n"},
 		"pragma":             {text: okLine + "Pragma: no-cache\r\n\r\n", header: http.Header{"Pragma": {"no-cache"}}},
 		"largest head":       {text: okLine + "A: " + large + "\r\n\r\nab", body: "ab", header: http.Header{"A": {large}}},
+		"trailers in HTTP/1.0": {
+			text: "HTTP/1.0 200 OK\r\n" + chunked + "\r\n" + chunks + "A: 1\n\n", body: "ab", header: http.Header{"Trailer:A": {"1"}},
+		},
 		"trailers": {
 			text: okLine + chunked + "Trailer: A, Unsent\r\n\r\n" + chunks + "A: 1\r\nb: 2\r\nContent-Length: 1\r\nX-Bivy-Error: a\r\n\r\n",
 			body: "ab", header: http.Header{"Trailer:A": {"1"}, "Trailer:B": {"2"}},
@@ -83,6 +88,7 @@ func TestBrokenRepliesAreBlamedRightly(t *testing.T) {
 			"\r\n", "HTTP/2.0 200 OK\r\n\r\n", "HTTP/1.1 099 OK\r\n\r\n", "HTTP/1.1 2000 OK\r\n\r\n", "HTTP/1.1 101 Unasked\r\n\r\n",
 			okLine + "Content-Length : 1\r\n\r\na", okLine + "Content-Length: +1\r\n\r\na", okLine + "A: \x00\r\n\r\n", okLine + "A\r\n\r\n",
 			okLine + "Transfer-Encoding: gzip\r\n\r\n", "HTTP/1.0 200 OK\r\nTransfer-Encoding: gzip\r\n\r\n", okLine + chunked + chunked + "\r\n",
+			okLine + "A: 1\r2\r\n\r\n", okLine + chunked + "\r\n" + chunks + "A\r\n\r\n", okLine + chunked + "\r\n" + chunks + "A : 1\r\n\r\n",
 			okLine + "A: " + strings.Repeat("x", maxHeadSize) + "\r\n\r\n", strings.Repeat("HTTP/1.1 100 Continue\r\n\r\n", maxInterim) + okLine + "\r\n",
 		},
 		"instance_failed": {
