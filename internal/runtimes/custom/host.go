@@ -31,7 +31,7 @@ func Open(ctx context.Context, config runtimes.Config) (_ runtimes.Host, err err
 	}
 	h := &host{config: config, userfunc: newUserfunc(config)}
 	h.spare, err = proc.OpenSpare(ctx, proc.SpareConfig[*server]{
-		Start:  func(ctx context.Context, _ bool) (*server, error) { return h.boot(ctx, nil) },
+		Start:  func(ctx context.Context, _ bool) (*server, error) { return h.boot(ctx, runtimes.Function{}) },
 		Shared: config.Shared, Delay: spareDelay, Logger: config.Logger,
 	})
 	if err != nil {
@@ -40,8 +40,9 @@ func Open(ctx context.Context, config runtimes.Config) (_ runtimes.Host, err err
 	return h, nil
 }
 
-func (h *host) boot(ctx context.Context, env map[string]string) (*server, error) {
-	s, err := bootServer(ctx, h.config, h.userfunc.path(), env)
+// boot starts a server with the variables of f, which is empty for a spare.
+func (h *host) boot(ctx context.Context, f runtimes.Function) (*server, error) {
+	s, err := bootServer(ctx, h.config, h.userfunc.path(), f)
 	if err != nil {
 		return nil, cmp.Or(ctx.Err(), err)
 	}
@@ -58,7 +59,10 @@ func (h *host) Start(ctx context.Context, f runtimes.Function) (runtimes.Process
 	s.output.join(&f)
 	release := sync.OnceFunc(func() {
 		leave()
-		s.output.leave(&f, s.Err() != nil)
+		if s.Err() != nil {
+			s.output.flush() // A shared process that has died is stopped only by its last function.
+		}
+		s.output.leave(&f)
 		h.spare.Refill()
 	})
 	if err := h.load(ctx, s, f); err != nil {
@@ -75,7 +79,7 @@ func (h *host) serverFor(ctx context.Context, f runtimes.Function) (s *server, l
 		return h.spare.Share(ctx)
 	case len(f.Env) > 0:
 		h.spare.Bypass()
-		s, err = h.boot(ctx, f.Env)
+		s, err = h.boot(ctx, f)
 	default:
 		s, err = h.spare.Take(ctx)
 	}

@@ -161,3 +161,23 @@ func TestASharedProcessGetsNoSIGTERM(t *testing.T) {
 	runtimes.Terminate(t.Context(), p)
 	assert.Equal(t, "alive", call(t, p, "a"))
 }
+
+// Only the end of the output is kept, and a secret that the cut goes through cannot be recognized afterwards.
+func TestAFailureShowsNoPartOfASecretThatWasPrintedAtTheStart(t *testing.T) {
+	const secret = "0123456789-abcdefghij"
+	prints := fmt.Sprintf(`[ -z "$KEY" ] || printf '%%s%%%ds' "$KEY" end; `, tailSize-len(secret)/2)
+	for name, script := range map[string]string{
+		"it exits":       prints + `[ -z "$KEY" ] || exit 3; exec python3 ` + example,
+		"the load fails": prints + "exec python3 " + example,
+	} {
+		t.Run(name, func(t *testing.T) {
+			host, err := openHost(t, api.Runtime{Command: []string{"sh", "-c", script}, Version: 2}, false)
+			require.NoError(t, err)
+			f := newFunction(t, "a", "import os; os._exit(3)")
+			f.Env, f.Secrets = map[string]string{"KEY": secret}, []string{"KEY"}
+			_, err = host.Start(t.Context(), f)
+			require.ErrorContains(t, err, "end")
+			assert.False(t, strings.Contains(err.Error(), "fghij"), "%.200s", err)
+		})
+	}
+}

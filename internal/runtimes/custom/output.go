@@ -39,8 +39,9 @@ func newOutput() *sharedOutput {
 	return o
 }
 
-// join must come before the function's load request, which may carry its secrets.
-func (o *sharedOutput) join(f *runtimes.Function) {
+// hide must come before the process is given the function's variables. Once a secret
+// is in a tail, the cut may go through it, and its rest would not be recognized.
+func (o *sharedOutput) hide(f runtimes.Function) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	known := len(o.secrets)
@@ -52,22 +53,29 @@ func (o *sharedOutput) join(f *runtimes.Function) {
 	if len(o.secrets) > known {
 		all := redact.New(o.secrets...)
 		o.stdout.secrets.Redactor, o.stderr.secrets.Redactor = all, all
-		// A process that got them as variables may have printed them as it started.
-		o.stdout.tail.Rewrite(all.Text)
-		o.stderr.tail.Rewrite(all.Text)
 	}
+}
+
+// join must come before the function's load request, which may carry its secrets.
+func (o *sharedOutput) join(f *runtimes.Function) {
+	o.hide(*f)
+	o.mu.Lock()
+	defer o.mu.Unlock()
 	o.functions = append(o.functions, f)
 	o.markCopies()
 }
 
-// leave first passes on what was held back as the possible start of a secret, if the process has ended.
-func (o *sharedOutput) leave(f *runtimes.Function, ended bool) {
+// flush is for when the process has ended. It passes on what was held back as the possible start of a secret.
+func (o *sharedOutput) flush() {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if ended {
-		o.stdout.pass(o.stdout.secrets.End())
-		o.stderr.pass(o.stderr.secrets.End())
-	}
+	o.stdout.pass(o.stdout.secrets.End())
+	o.stderr.pass(o.stderr.secrets.End())
+}
+
+func (o *sharedOutput) leave(f *runtimes.Function) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
 	o.functions = slices.DeleteFunc(o.functions, func(other *runtimes.Function) bool { return other == f })
 	o.markCopies()
 }

@@ -43,12 +43,12 @@ type server struct {
 
 // bootServer returns once the command listens. Any process may take a
 // free port before the command binds it, so a start that fails gets another.
-func bootServer(ctx context.Context, config runtimes.Config, codePath string, env map[string]string) (*server, error) {
+func bootServer(ctx context.Context, config runtimes.Config, codePath string, f runtimes.Function) (*server, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, bootTimeout, fmt.Errorf("%s passed", bootTimeout))
 	defer cancel()
 	program := config.Runtime.Command[0]
 	for attempt := 1; ; attempt++ {
-		s, err := startServer(config, codePath, env)
+		s, err := startServer(config, codePath, f)
 		if err != nil {
 			return nil, api.Errorf(api.ErrorLoadFailed,
 				"runtime.command cannot run %q, which must be on the Nomad client or in the image: %v", program, err)
@@ -67,7 +67,7 @@ func bootServer(ctx context.Context, config runtimes.Config, codePath string, en
 	}
 }
 
-func startServer(config runtimes.Config, codePath string, env map[string]string) (_ *server, err error) {
+func startServer(config runtimes.Config, codePath string, f runtimes.Function) (_ *server, err error) {
 	s, ours := &server{output: newOutput()}, []string{codeVariable + "=" + codePath}
 	var port int
 	if mentions(config.Runtime.Command, socketVariable) {
@@ -94,7 +94,8 @@ func startServer(config runtimes.Config, codePath string, env map[string]string)
 	}
 	cmd := exec.Command(program, command[1:]...)
 	// The working folder stays the worker's, which in a container is the image's.
-	cmd.Env = append(proc.Environ(config.Env, env), ours...)
+	cmd.Env = append(proc.Environ(config.Env, f.Env), ours...)
+	s.output.hide(f)
 	cmd.Stdout, cmd.Stderr = &s.output.stdout, &s.output.stderr
 	if s.Child, err = proc.Start(cmd); err != nil {
 		return nil, err
@@ -105,9 +106,10 @@ func startServer(config runtimes.Config, codePath string, env map[string]string)
 	return s, nil
 }
 
-// Stop also removes the socket.
+// Stop also passes on the last of the output, and removes the socket.
 func (s *server) Stop() {
 	s.Child.Stop()
+	s.output.flush()
 	s.removeSocket()
 }
 

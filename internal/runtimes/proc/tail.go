@@ -21,15 +21,11 @@ func NewTail(limit int) *Tail { return &Tail{limit: limit} }
 func (t *Tail) Write(p []byte) (int, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.add(p)
-	return len(p), nil
-}
-
-func (t *Tail) add(p []byte) {
 	total := len(t.kept) + len(p)
 	t.kept = append(t.kept, p[max(0, len(p)-t.limit):]...)
 	t.kept = t.kept[max(0, len(t.kept)-t.limit):]
 	t.dropped += int64(total - len(t.kept))
+	return len(p), nil
 }
 
 // Snapshot returns what is kept, which may begin inside a character, and how many bytes came before it.
@@ -53,13 +49,4 @@ func (t *Tail) WholeLines() string {
 		_, text, _ = strings.Cut(text, "\n")
 	}
 	return text
-}
-
-// Rewrite replaces what is kept.
-func (t *Tail) Rewrite(change func(string) string) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	text := change(string(t.kept))
-	t.kept = nil
-	t.add([]byte(text))
 }

@@ -3,7 +3,6 @@ package proc_test
 import (
 	"fmt"
 	"io"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -34,7 +33,4 @@ func TestTailShowsNoPartOfALineThatWasCut(t *testing.T) {
 	require.Equal(t, "a secret\nb\n", tail.WholeLines())
 	fmt.Fprint(tail, "the cause\n")
 	require.Equal(t, "b\nthe cause\n", tail.WholeLines())
-
-	tail.Rewrite(func(text string) string { return strings.ReplaceAll(text, "cause", "[redacted]") })
-	require.Equal(t, "\nthe [redacted]\n", tail.String())
 }

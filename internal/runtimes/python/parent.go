@@ -99,7 +99,7 @@ func (p *parentProcess) run() {
 	_ = p.control.Close()
 	_ = p.cmd.Wait()
 	p.err = fmt.Errorf("%w (%s)", errParentEnded, p.cmd.ProcessState)
-	if output := strings.TrimSpace(p.output.String()); output != "" {
+	if output := strings.TrimSpace(p.output.WholeLines()); output != "" {
 		p.err = fmt.Errorf("%w: %s", p.err, output)
 	}
 	close(p.ended)
