@@ -102,6 +102,7 @@ func TestAnswers(t *testing.T) {
 		{"/redirect", "", "", 302, "Found", "/x%20y"},
 		{"/echo?q=1&q=2", "application/json", `{"a":1}`, 200, `[{"a":1},{"q":["1","2"]},"é","c"]`, ""},
 		{"/echo", "application/x-www-form-urlencoded", "a=b+c", 200, `[{"a":"b c"},{},"é","c"]`, ""},
+		{"/echo", "application/json", "\ufeff[1]", 200, `[[1],{},"é","c"]`, ""},
 		{"/echo", "text/plain", "words", 200, `["words",{},"é","c"]`, ""},
 		{"/raw", "image/png", "pixels", 200, "pixels", ""},
 		{"/fail", "", "", 500, "Internal Server Error", ""},
@@ -200,7 +201,7 @@ func TestObeysVariablesThatItReadsAtStart(t *testing.T) {
 	assert.True(t, api.HasCode(err, api.ErrorLoadFailed))
 }
 
-func TestThatOutstaysSIGTERMIsKilled(t *testing.T) {
+func TestAProcessThatIgnoresSIGTERMIsKilled(t *testing.T) {
 	p, log := start(t, openHost(t), "", tree{"function": `process.on("SIGTERM", () => console.log("flushed")); module.exports = () => 1`})
 	runtimes.Terminate(t.Context(), p)
 	log.Await(t, "flushed")

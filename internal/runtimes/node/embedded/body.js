@@ -2,6 +2,7 @@
 "use strict";
 
 const querystring = require("node:querystring");
+const { stripBOM } = require("./text.js");
 
 /** @typedef {import("./request.js").Request} Request */
 /** @typedef {{status: number, message: string}} Refusal */
@@ -120,7 +121,7 @@ function decode(bytes, type) {
   const text = charset === "utf-8" ? bytes.toString() : new TextDecoder(charset).decode(bytes);
   if (type.startsWith("text/")) return text;
   if (type.startsWith(FORM)) return querystring.parse(text, "&", "=", { maxKeys: 0 });
-  return text ? JSON.parse(text.charCodeAt(0) === 0xfeff ? text.slice(1) : text) : {};
+  return text ? JSON.parse(stripBOM(text)) : {};
 }
 
 module.exports = { prepareBody };

@@ -5,6 +5,7 @@ const fs = require("node:fs");
 const Module = require("node:module");
 const path = require("node:path");
 const { pathToFileURL } = require("node:url");
+const { stripBOM } = require("./text.js");
 
 const SUFFIXES = [".js", ".mjs", ".cjs"];
 const USUAL_FILES = ["index.js", "index.mjs", "index.cjs", "main.js"];
@@ -23,7 +24,7 @@ const loadScript = require.extensions[".js"];
 require.extensions[".js"] = (module, file) => {
   if (![".js", ""].includes(suffixOf(file)) || !lacksManifest(file)) return loadScript(module, file);
   // After a byte-order mark, a #! line would not parse.
-  return /** @type {any} */ (module)._compile(fs.readFileSync(file, "utf8").replace(/^\uFEFF/, ""), file);
+  return /** @type {any} */ (module)._compile(stripBOM(fs.readFileSync(file, "utf8")), file);
 };
 
 /** @param {string} file */
