@@ -157,7 +157,7 @@ func (o *output) finish(failure string) {
 		s.line = nil
 	}
 	if failure != "" && o.dropped > 0 {
-		failure = o.explain(failure) // its last words were among the dropped lines
+		failure = o.explain(failure) // its last output was among the dropped lines
 	}
 	o.endDropping()
 	if failure == "" {

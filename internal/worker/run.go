@@ -142,7 +142,7 @@ func serve(ctx context.Context, s settings, listener net.Listener, log hclog.Log
 }
 
 // announceIdentity must come before any other output or process: the scheduler
-// reads the first line through Nomad, and believes it.
+// reads the first line through Nomad, and trusts it.
 func announceIdentity(stdout io.Writer, taskDir string) (*signing.Identity, error) {
 	if err := confine.HideMemory(); err != nil {
 		return nil, fmt.Errorf("the worker cannot hide its TLS key from functions: %w", err)

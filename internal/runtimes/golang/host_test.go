@@ -165,15 +165,17 @@ func TestFunction(t *testing.T) {
 	runtimestest.Await(t, p.Done())
 }
 
-// BenchmarkGoColdStart measures a load and first response, without the router or the scheduler.
+// BenchmarkColdStart measures a load and first response, without the router or the scheduler.
 func BenchmarkColdStart(b *testing.B) {
 	source, deploy := b.TempDir(), filepath.Join(b.TempDir(), "deploy")
 	require.NoError(b, os.WriteFile(filepath.Join(source, "a.go"), []byte(handlerSource("main", "", `"hi"`)), 0o644))
 	require.NoError(b, runtimes.Build(b.Context(), Runtime, runtimes.BuildConfig{Source: source, Deploy: deploy, Env: os.Environ()}))
 	for b.Loop() {
+		b.StopTimer()
+		ours, theirs := runtimestest.ConnPair(b)
+		b.StartTimer()
 		p, err := host{}.Start(b.Context(), runtimes.Function{Request: runtimes.FunctionLoadRequest{FilePath: deploy}, Stdout: io.Discard, Stderr: io.Discard})
 		require.NoError(b, err)
-		ours, theirs := runtimestest.ConnPair(b)
 		go p.Serve(theirs)
 		_, err = io.WriteString(ours, "GET / HTTP/1.1\r\nHost: a\r\nConnection: close\r\n\r\n")
 		require.NoError(b, err)
@@ -181,6 +183,7 @@ func BenchmarkColdStart(b *testing.B) {
 		b.StopTimer()
 		require.NoError(b, err)
 		require.Contains(b, string(answer), "200 OK")
+		require.NoError(b, ours.Close())
 		p.Stop()
 		b.StartTimer()
 	}

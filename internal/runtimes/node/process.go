@@ -18,6 +18,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/bivyfn/bivy/api"
+	"github.com/bivyfn/bivy/internal/blocking"
 	"github.com/bivyfn/bivy/internal/runtimes"
 	"github.com/bivyfn/bivy/internal/runtimes/proc"
 )
@@ -94,10 +95,7 @@ func (p *process) listen() {
 		}
 		switch m.Cmd {
 		case "ready":
-			select {
-			case p.ready <- struct{}{}:
-			default:
-			}
+			blocking.Wake(p.ready)
 		case "loaded":
 			select {
 			case p.loaded <- m.Error:

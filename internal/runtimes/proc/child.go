@@ -25,8 +25,8 @@ type Process interface {
 	Err() error
 }
 
-// ErrFinished is the Err of a Child that exited with status 0.
-var ErrFinished = errors.New("exit status 0")
+// errFinished is the Err of a Child that exited with status 0.
+var errFinished = errors.New("exit status 0")
 
 // Child is a process in a group of its own. The group ends with the process,
 // and on Linux the process ends with the worker.
@@ -82,7 +82,7 @@ func (c *Child) run(cmd *exec.Cmd, started chan<- error) {
 	}
 	c.pid = cmd.Process.Pid
 	started <- nil
-	c.err = cmp.Or(cmd.Wait(), ErrFinished)
+	c.err = cmp.Or(cmd.Wait(), errFinished)
 	c.Kill()
 	close(c.exited)
 }
@@ -96,7 +96,7 @@ func closeOutputs(outputs []*Output) {
 // Wait waits for Done, and kills the process if ctx ends first. It returns nil for status 0.
 func (c *Child) Wait(ctx context.Context) error {
 	defer context.AfterFunc(ctx, c.Kill)()
-	if <-c.done; errors.Is(c.err, ErrFinished) {
+	if <-c.done; errors.Is(c.err, errFinished) {
 		return nil
 	}
 	return c.err

@@ -40,7 +40,7 @@ func TestRelayGoesOnAfterAHalfClose(t *testing.T) {
 }
 
 func TestRelayDiscardsWhatAServerThatHasAnsweredWillNotRead(t *testing.T) {
-	r, caller, server := relayed(t, runtimestest.Patience)
+	r, caller, server := relayed(t, runtimestest.Timeout)
 	sendAndEnd(t, server, caller, "too large")
 	require.NoError(t, server.Close())
 	_, err := caller.Write(make([]byte, 32<<20))

@@ -27,6 +27,7 @@ type Spare[P Process] struct {
 type SpareConfig[P Process] struct {
 	// Start returns a process that is ready for a load, and ctx bounds only that. It may run
 	// several times at once. ahead is set if no load is waiting, so there is time to warm up.
+	// It must return promptly when ctx ends, because the Spare then waits for it under its mutex.
 	Start func(ctx context.Context, ahead bool) (P, error)
 	// Shared is set if the allocation may load more than one function. Without it, only one process is started ahead.
 	Shared bool

@@ -70,8 +70,8 @@ func mergeInstalled(b *runtimes.Builder, installed, folder string) error {
 		if strings.HasPrefix(name, "__editable__") || strings.HasSuffix(name, ".egg-link") {
 			return fmt.Errorf("an editable requirement (%s) would point outside the package: remove its -e in requirements.txt", name)
 		}
-		if rival := rivalOf(installed, name); rival != "" && b.Has(rival) {
-			return clashError(rival, name)
+		if other := competingFile(installed, name); other != "" && b.Has(other) {
+			return clashError(other, name)
 		}
 		existing, err := os.Lstat(to)
 		switch {
@@ -93,8 +93,8 @@ func mergeInstalled(b *runtimes.Builder, installed, folder string) error {
 	return nil
 }
 
-// rivalOf returns the other file that an import of the installed name could mean, if any.
-func rivalOf(installed, name string) string {
+// competingFile returns the other file that an import of the installed name could mean, if any.
+func competingFile(installed, name string) string {
 	if module, ok := strings.CutSuffix(name, ".py"); ok {
 		return filepath.Join(module, "__init__.py")
 	}

@@ -66,7 +66,7 @@ func TestShowsTheImportToWrite(t *testing.T) {
 
 // Flask is the reference for the stand-in.
 func TestMultipart(t *testing.T) {
-	eachFlavour(t, func(t *testing.T, h *host) {
+	withAndWithoutFlask(t, func(t *testing.T, h *host) {
 		c := start(t, h, tree{"main.py": `
 import hashlib
 def main(request):
@@ -114,7 +114,7 @@ def main(request):
 }
 
 func TestRefusesAFormOfTooManyParts(t *testing.T) {
-	eachFlavour(t, func(t *testing.T, h *host) {
+	withAndWithoutFlask(t, func(t *testing.T, h *host) {
 		c := start(t, h, tree{"main.py": "def main(request):\n    return str(len(request.files.getlist('a')))\n"}, "", nil).dial(t)
 		for parts, status := range map[int]int{1000: 200, 1001: 413} {
 			form := strings.Repeat("--b\r\nContent-Disposition: form-data; name=a; filename=a\r\n\r\n\r\n", parts) + "--b--\r\n"
@@ -170,7 +170,7 @@ def main(): return [getproxies().get("https"), bool(proxy_bypass("example.com"))
 }
 
 func TestSendsTrueHeaders(t *testing.T) {
-	eachFlavour(t, func(t *testing.T, h *host) {
+	withAndWithoutFlask(t, func(t *testing.T, h *host) {
 		f := start(t, h, tree{"main.py": `
 import gzip
 text = b"0123456789" * 1000

@@ -37,7 +37,7 @@ func openHost(t testing.TB, flask bool) *host {
 	return runtimestest.Open(t, Runtime, runtimestest.Config(t, "PATH="+bin+":/usr/bin:/bin")).(*host)
 }
 
-func eachFlavour(t *testing.T, test func(t *testing.T, h *host)) {
+func withAndWithoutFlask(t *testing.T, test func(t *testing.T, h *host)) {
 	t.Run("flask", func(t *testing.T) { test(t, openHost(t, true)) })
 	t.Run("plain", func(t *testing.T) { test(t, openHost(t, false)) })
 }

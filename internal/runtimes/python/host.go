@@ -43,9 +43,9 @@ type host struct {
 	life context.Context
 	end  context.CancelFunc
 
-	// turn is a lock on the fields below, whose waiters can give up.
-	turn   chan struct{}
-	parent *parentProcess
+	// forking is a lock on the fields below, whose waiters can give up.
+	forking chan struct{}
+	parent  *parentProcess
 	// parents counts those that have not ended.
 	parents sync.WaitGroup
 }
@@ -59,7 +59,7 @@ func open(ctx context.Context, config runtimes.Config) (runtimes.Host, error) {
 	if err != nil {
 		return nil, fmt.Errorf("writing the Python runtime: %w", err)
 	}
-	h := &host{config: config, interpreter: interpreter, script: filepath.Join(dir, "bivy_parent.py"), turn: make(chan struct{}, 1)}
+	h := &host{config: config, interpreter: interpreter, script: filepath.Join(dir, "bivy_parent.py"), forking: make(chan struct{}, 1)}
 	h.life, h.end = context.WithCancel(context.Background())
 	h.spare, err = proc.OpenSpare(ctx, proc.SpareConfig[*process]{Start: h.fork, Shared: config.Shared, Delay: spareDelay, Logger: config.Logger})
 	if err != nil {
@@ -102,14 +102,14 @@ func (h *host) processFor(ctx context.Context, f runtimes.Function) (*process, e
 
 func (h *host) lock(ctx context.Context) error {
 	select {
-	case h.turn <- struct{}{}:
+	case h.forking <- struct{}{}:
 		return nil
 	case <-ctx.Done():
 		return ctx.Err()
 	}
 }
 
-func (h *host) unlock() { <-h.turn }
+func (h *host) unlock() { <-h.forking }
 
 // fork makes a child of the common parent, first replacing that if it has died.
 func (h *host) fork(ctx context.Context, warm bool) (*process, error) {
@@ -168,7 +168,7 @@ func (h *host) forkAlone(ctx context.Context, variables []string) (*process, err
 func (h *host) Close() {
 	h.end()
 	h.spare.Close()
-	h.turn <- struct{}{}
+	h.forking <- struct{}{}
 	defer h.unlock()
 	h.parents.Wait()
 }

@@ -17,7 +17,7 @@ import (
 const hello = "def main():\n    return 'hello'\n"
 
 func TestEntrypoints(t *testing.T) {
-	eachFlavour(t, func(t *testing.T, h *host) {
+	withAndWithoutFlask(t, func(t *testing.T, h *host) {
 		other := strings.Replace(hello, "main", "other", 1)
 		for name, test := range map[string]struct {
 			entrypoint string
@@ -54,7 +54,7 @@ for name in "flask werkzeug jinja2 markupsafe click itsdangerous blinker".split(
         shutil.copytree(spec.submodule_search_locations[0], sys.argv[1] + "/" + name)
 `, root).CombinedOutput()
 	require.NoError(t, err, "%s", output)
-	eachFlavour(t, func(t *testing.T, h *host) {
+	withAndWithoutFlask(t, func(t *testing.T, h *host) {
 		f, err := tryStart(t.Context(), h, root, "", nil)
 		require.NoError(t, err)
 		defer f.Stop()
@@ -101,7 +101,7 @@ func TestInterpreterProblems(t *testing.T) {
 	assert.ErrorContains(t, err, "PYTHONHASHSEED")
 }
 
-// BenchmarkPythonColdStart measures Start and the first response, with Flask and a spare ready.
+// BenchmarkColdStart measures Start and the first response, with Flask and a spare ready.
 func BenchmarkColdStart(b *testing.B) {
 	h := openHost(b, true)
 	path := write(b, tree{"function": "from flask import request\ndef main(): return request.path"})

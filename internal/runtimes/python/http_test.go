@@ -79,7 +79,7 @@ def main(r):
 `
 
 func TestHTTP(t *testing.T) {
-	eachFlavour(t, func(t *testing.T, h *host) {
+	withAndWithoutFlask(t, func(t *testing.T, h *host) {
 		f := start(t, h, tree{"main.py": handlers}, "", nil)
 		for name, test := range map[string]func(*testing.T, *function){
 			"responses":   testResponses,

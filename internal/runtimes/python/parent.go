@@ -105,7 +105,7 @@ func (p *parentProcess) run() {
 	close(p.ended)
 }
 
-// fork returns a child that awaits its load request. A warm one rehearses a call meanwhile.
+// fork returns a child that awaits its load request. If warm is set, it serves a call of its own meanwhile.
 func (p *parentProcess) fork(ctx context.Context, warm bool) (*process, error) {
 	child, theirs, err := newProcess(p.ended)
 	if err != nil {

@@ -18,7 +18,7 @@ func TestExplainsAHandlerWithTwoParameters(t *testing.T) {
 }
 
 func TestGivesTheSameResultsWithoutFlask(t *testing.T) {
-	eachFlavour(t, func(t *testing.T, h *host) {
+	withAndWithoutFlask(t, func(t *testing.T, h *host) {
 		c := start(t, h, tree{"main.py": `
 import dataclasses, decimal, uuid
 from datetime import date, datetime, timedelta, timezone
@@ -48,7 +48,7 @@ def main(request):
 }
 
 func TestKnowsTheCaller(t *testing.T) {
-	eachFlavour(t, func(t *testing.T, h *host) {
+	withAndWithoutFlask(t, func(t *testing.T, h *host) {
 		runtimestest.RequireCallerIsKnown(t, start(t, h, tree{"function": `
 def main(r):
     return f"{r.remote_addr} {r.scheme} {r.host} {r.view_args.get('userId', '')}|{r.view_args.get('file_name', '')}"

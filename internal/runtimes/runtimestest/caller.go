@@ -36,7 +36,7 @@ func ConnPair(t testing.TB) (near, far *net.TCPConn) {
 	near, err = net.DialTCP("tcp", nil, l.Addr().(*net.TCPAddr))
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = near.Close() })
-	require.NoError(t, near.SetDeadline(time.Now().Add(Patience)))
+	require.NoError(t, near.SetDeadline(time.Now().Add(Timeout)))
 	far, err = l.AcceptTCP()
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = far.Close() })

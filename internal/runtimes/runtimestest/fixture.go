@@ -19,8 +19,8 @@ import (
 	"github.com/bivyfn/bivy/internal/runtimes"
 )
 
-// Patience is how long a test waits for something that must happen.
-const Patience = 90 * time.Second
+// Timeout is how long a test waits for something that must happen.
+const Timeout = 90 * time.Second
 
 // Files maps the paths in a package to their contents.
 type Files = map[string]string
@@ -46,7 +46,7 @@ func (l *Log) String() string {
 // Await waits until the log has the text.
 func (l *Log) Await(t testing.TB, text string) {
 	t.Helper()
-	require.Eventually(t, func() bool { return strings.Contains(l.String(), text) }, Patience, 5*time.Millisecond, "%q in %s", text, l)
+	require.Eventually(t, func() bool { return strings.Contains(l.String(), text) }, Timeout, 5*time.Millisecond, "%q in %s", text, l)
 }
 
 // Await waits until done is closed.
@@ -54,7 +54,7 @@ func Await(t testing.TB, done <-chan struct{}) {
 	t.Helper()
 	select {
 	case <-done:
-	case <-time.After(Patience):
+	case <-time.After(Timeout):
 		t.Fatal("timed out")
 	}
 }
@@ -70,7 +70,7 @@ func AwaitGone(t testing.TB, pid string) {
 			return err != nil || stat.State == "Z"
 		}
 		return syscall.Kill(id, 0) != nil
-	}, Patience, 5*time.Millisecond)
+	}, Timeout, 5*time.Millisecond)
 }
 
 // Config is that of a shared allocation, with the test's PATH and then env.

@@ -19,7 +19,7 @@ var pidLine = regexp.MustCompile(`pid (\d+)\n`)
 
 func awaitPID(t *testing.T, stderr *Log) string {
 	t.Helper()
-	require.Eventually(t, func() bool { return pidLine.MatchString(stderr.String()) }, Patience, 5*time.Millisecond, "a process ID in %s", stderr)
+	require.Eventually(t, func() bool { return pidLine.MatchString(stderr.String()) }, Timeout, 5*time.Millisecond, "a process ID in %s", stderr)
 	return pidLine.FindStringSubmatch(stderr.String())[1]
 }
 

@@ -20,12 +20,12 @@ import bivy_loader
 
 ID_SIZE = 8
 MAX_ERROR = 16_000
-REHEARSAL = (
+WARM_UP_CALLS = (
     b"POST /a?b=c HTTP/1.1\r\nHost: localhost\r\n"
     b"Content-Type: application/json\r\nContent-Length: 2\r\n\r\n{}"
     b"GET / HTTP/1.1\r\nHost: localhost\r\n\r\n"
 )
-REHEARSAL_CODE = """
+WARM_UP_CODE = """
 def main(request):
     if request.method == "POST":
         return {"a": request.get_json(), "b": request.args.get("b")}
@@ -56,14 +56,14 @@ class Threads:
             self.idle.append(None)
 
 
-def rehearse() -> None:
+def warm_up() -> None:
     """Loads and calls a function of our own, to run lazy imports and fault pages in."""
     names: dict[str, Callable[..., object]] = {}
-    exec(compile(REHEARSAL_CODE, "<rehearsal>", "exec"), names)
+    exec(compile(WARM_UP_CODE, "<warm-up>", "exec"), names)
     json.loads(json.dumps({"a": "b"}).encode())
     client, server = socket.socketpair()
     with client, server:
-        client.sendall(REHEARSAL)
+        client.sendall(WARM_UP_CALLS)
         client.shutdown(socket.SHUT_WR)
         bivy_http.serve(server, bivy_loader.as_wsgi(names["main"]))
 
@@ -77,16 +77,16 @@ def run(channel: socket.socket, warm: bool) -> None:
     os.register_at_fork(after_in_child=restore_sigterm)
     threads = Threads()
     if warm:
-        rehearsed = threading.Event()
+        finished = threading.Event()
 
-        def warm_up() -> None:
+        def job() -> None:
             try:
-                rehearse()
+                warm_up()
             finally:
-                rehearsed.set()
+                finished.set()
 
-        threads.run(warm_up)
-        rehearsed.wait()
+        threads.run(job)
+        finished.wait()
     try:
         app = load(channel)
         if app is not None:

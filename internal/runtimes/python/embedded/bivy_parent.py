@@ -132,7 +132,7 @@ def main() -> None:
     bivy_loader.preload_flask()
     # Enough rounds for the interpreter to specialize the bytecode, which writes to it.
     for _ in range(10):
-        bivy_child.rehearse()
+        bivy_child.warm_up()
     # The collector writes to every object it visits, which would unshare the children's pages.
     gc.collect()
     gc.freeze()
