@@ -124,7 +124,7 @@ func start(t testing.TB, weed string) (*Server, error) {
 	return s, nil
 }
 
-// awaitWritable outwaits the volume server, which joins after the S3 port opens.
+// awaitWritable waits for the volume server, which joins after the S3 port opens.
 func (s *Server) awaitWritable(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, 90*time.Second)
 	defer cancel()

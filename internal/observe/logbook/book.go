@@ -34,15 +34,15 @@ func Cost(length int) int { return entryOverhead + length }
 type Book struct {
 	functionLimit, totalLimit int
 
-	mu       sync.Mutex
-	chapters map[string]*chapter // by UID
-	size     int
-	position uint64
-	grown    blocking.Signal
+	mu         sync.Mutex
+	byFunction map[string]*functionLog // by UID
+	size       int
+	position   uint64
+	grown      blocking.Signal
 }
 
-// chapter is one function's entries. None is ever overwritten, so readers use them without the mutex.
-type chapter struct {
+// functionLog is one function's entries. None is ever overwritten, so readers use them without the mutex.
+type functionLog struct {
 	namespace string
 	entries   []Entry
 	size      int
@@ -50,7 +50,7 @@ type chapter struct {
 
 // New returns a Book with limits in the units of Cost.
 func New(functionLimit, totalLimit int) *Book {
-	return &Book{functionLimit: functionLimit, totalLimit: totalLimit, chapters: map[string]*chapter{}}
+	return &Book{functionLimit: functionLimit, totalLimit: totalLimit, byFunction: map[string]*functionLog{}}
 }
 
 // Append adds entries and gives them their positions. It never waits for a reader.
@@ -61,17 +61,17 @@ func (b *Book) Append(entries ...Entry) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for _, e := range entries {
-		c := b.chapters[e.UID]
-		if c == nil {
-			c = &chapter{namespace: e.Namespace}
-			b.chapters[e.UID] = c
+		l := b.byFunction[e.UID]
+		if l == nil {
+			l = &functionLog{namespace: e.Namespace}
+			b.byFunction[e.UID] = l
 		}
 		b.position++
 		e.Position = b.position
-		c.entries = append(c.entries, e)
-		c.size += Cost(len(e.Text))
+		l.entries = append(l.entries, e)
+		l.size += Cost(len(e.Text))
 		b.size += Cost(len(e.Text))
-		if c.size > b.functionLimit {
+		if l.size > b.functionLimit {
 			b.trim(e.UID, b.functionLimit*7/8)
 		}
 	}
@@ -81,16 +81,16 @@ func (b *Book) Append(entries ...Entry) {
 	b.grown.Fire()
 }
 
-// level lowers a ceiling on every chapter until an eighth of the book is free, so that it runs rarely.
+// level lowers a ceiling on every function's log until an eighth of the book is free, so that it runs rarely.
 func (b *Book) level() {
 	ceiling := 0
-	for _, c := range b.chapters {
-		ceiling = max(ceiling, c.size)
+	for _, l := range b.byFunction {
+		ceiling = max(ceiling, l.size)
 	}
 	for b.size > b.totalLimit*7/8 {
 		ceiling = ceiling * 7 / 8
-		for uid, c := range b.chapters {
-			if c.size > ceiling && b.size > b.totalLimit*7/8 {
+		for uid, l := range b.byFunction {
+			if l.size > ceiling && b.size > b.totalLimit*7/8 {
 				b.trim(uid, ceiling)
 			}
 		}
@@ -98,14 +98,14 @@ func (b *Book) level() {
 }
 
 func (b *Book) trim(uid string, size int) {
-	c := b.chapters[uid]
-	for c.size > size {
-		cost := Cost(len(c.entries[0].Text))
-		c.entries, c.size, b.size = c.entries[1:], c.size-cost, b.size-cost
+	l := b.byFunction[uid]
+	for l.size > size {
+		cost := Cost(len(l.entries[0].Text))
+		l.entries, l.size, b.size = l.entries[1:], l.size-cost, b.size-cost
 	}
 	// The copy lets go of what was cut off.
-	if c.entries = slices.Clone(c.entries); len(c.entries) == 0 {
-		delete(b.chapters, uid)
+	if l.entries = slices.Clone(l.entries); len(l.entries) == 0 {
+		delete(b.byFunction, uid)
 	}
 }
 
@@ -113,8 +113,8 @@ func (b *Book) trim(uid string, size int) {
 func (b *Book) Forget(uid string) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if c := b.chapters[uid]; c != nil {
-		b.size -= c.size
-		delete(b.chapters, uid)
+	if l := b.byFunction[uid]; l != nil {
+		b.size -= l.size
+		delete(b.byFunction, uid)
 	}
 }

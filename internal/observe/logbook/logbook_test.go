@@ -36,7 +36,7 @@ func TestAFloodCostsOnlyTheFloodersTheirLines(t *testing.T) {
 		b.Append(entry(fmt.Sprint("loud", i%5), i))
 	}
 	require.LessOrEqual(t, b.size, limit)
-	require.Len(t, b.chapters, quiet+5)
+	require.Len(t, b.byFunction, quiet+5)
 	require.Equal(t, "loud499999", b.Recent(Filter{UID: "loud4"}, 1, time.Time{}).Entries[0].Text)
 }
 
@@ -47,7 +47,7 @@ func TestABookKeepsItsLimitsAndEachFunctionsNewestLines(t *testing.T) {
 			written[uid]++
 			b.Append(entry(uid, written[uid]))
 			require.LessOrEqual(t, b.size, b.totalLimit)
-			require.LessOrEqual(t, b.chapters[uid].size, b.functionLimit)
+			require.LessOrEqual(t, b.byFunction[uid].size, b.functionLimit)
 		}
 		for uid, count := range written {
 			kept := b.Recent(Filter{UID: uid}, math.MaxInt32, time.Time{}).Entries

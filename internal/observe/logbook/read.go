@@ -94,18 +94,18 @@ func firstPage(found []*Entry, position uint64) Page {
 
 func (b *Book) find(f Filter, after uint64) (found []*Entry, position uint64, grown <-chan struct{}) {
 	var lists [][]Entry
-	take := func(c *chapter) {
-		if c != nil && c.entries[len(c.entries)-1].Position > after {
-			lists = append(lists, c.entries)
+	take := func(l *functionLog) {
+		if l != nil && l.entries[len(l.entries)-1].Position > after {
+			lists = append(lists, l.entries)
 		}
 	}
 	b.mu.Lock()
 	if f.UID != "" {
-		take(b.chapters[f.UID])
+		take(b.byFunction[f.UID])
 	} else {
-		for _, c := range b.chapters {
-			if f.Namespace == "" || f.Namespace == api.AllNamespaces || f.Namespace == c.namespace {
-				take(c)
+		for _, l := range b.byFunction {
+			if f.Namespace == "" || f.Namespace == api.AllNamespaces || f.Namespace == l.namespace {
+				take(l)
 			}
 		}
 	}
