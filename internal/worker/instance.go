@@ -137,7 +137,8 @@ func (in *instance) loadFailure(ctx context.Context, err error, stage string, ti
 	case errors.Is(ctx.Err(), context.DeadlineExceeded):
 		failure = api.Error{Code: api.ErrorLoadFailed, Message: fmt.Sprintf("%s within the function's load_timeout of %s", stage, timeout)}
 	}
-	failure.Message = in.blameMemory(in.output.secrets.Text(failure.Message))
+	// Runtimes shorten a long error, and do not know which values are secret.
+	failure.Message = in.blameMemory(in.output.secrets.Excerpt(failure.Message))
 	in.output.finish("the load failed: " + failure.Message)
 	failure.Message = in.output.explain(failure.Message)
 	return &failure

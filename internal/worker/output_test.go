@@ -105,3 +105,19 @@ func TestANamespacesLogLeavesOutCopiesAndSeesNoGap(t *testing.T) {
 	require.Equal(t, []string{"own", "copy", "own again"}, read(logbook.Filter{UID: "u"}))
 	require.Equal(t, []string{"own", "own again"}, read(logbook.Filter{Namespace: api.AllNamespaces}))
 }
+
+func TestALoadErrorThatIsCutShowsNoPartOfASecret(t *testing.T) {
+	secret := strings.Repeat("0123456789", 3000)
+	for language, code := range map[string]string{
+		"python": "import os\nraise ValueError(os.environ['KEY'] + ' is refused')",
+		"node":   "throw new Error('refused: ' + process.env.KEY)",
+	} {
+		f := startWorker(t, language, 1, 0)
+		load := loadOf(t, "a", "function", code)
+		load.Env, load.Secrets = map[string]string{"KEY": secret}, []string{"KEY"}
+		message := f.refuses(load, api.ErrorLoadFailed).Error()
+		require.Contains(t, message, "refused", language)
+		require.Contains(t, message, "[redacted]", language)
+		require.NotContains(t, message, "01234", language)
+	}
+}

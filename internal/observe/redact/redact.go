@@ -24,7 +24,7 @@ func New(values ...string) Redactor {
 	if len(all) == 0 {
 		return Redactor{}
 	}
-	slices.SortFunc(all, func(a, b string) int { return cmp.Or(cmp.Compare(len(b), len(a)), cmp.Compare(a, b)) })
+	slices.SortFunc(all, longestFirst)
 	r := Redactor{forms: new([256][]string)}
 	for _, form := range slices.Compact(all) {
 		r.forms[form[0]] = append(r.forms[form[0]], form)
@@ -36,6 +36,34 @@ func New(values ...string) Redactor {
 func (r Redactor) Text(text string) string {
 	return (&Stream{Redactor: r}).replace(text, false)
 }
+
+// Excerpt redacts a text that was cut out of a longer one, perhaps through a value at either end.
+func (r Redactor) Excerpt(text string) string {
+	if r.forms == nil {
+		return text
+	}
+	from, to := 0, len(text)
+	for _, form := range slices.Concat(r.forms[:]...) {
+		for n := minPart; n < len(form) && n <= len(text); n++ {
+			if strings.HasPrefix(text, form[len(form)-n:]) {
+				from = max(from, n)
+			}
+			if strings.HasSuffix(text, form[:n]) {
+				to = min(to, len(text)-n)
+			}
+		}
+	}
+	// As forms of their own, the parts share a marker with any value that overlaps them.
+	forms := *r.forms
+	for _, part := range []string{text[:from], text[to:]} {
+		if part != "" {
+			forms[part[0]] = slices.SortedFunc(slices.Values(append([]string{part}, forms[part[0]]...)), longestFirst)
+		}
+	}
+	return Redactor{&forms}.Text(text)
+}
+
+func longestFirst(a, b string) int { return cmp.Or(cmp.Compare(len(b), len(a)), cmp.Compare(a, b)) }
 
 // match returns the length of the longest form that text starts with, or that more text could make it start with one.
 func (r Redactor) match(text string, more bool) (length int, undecided bool) {
