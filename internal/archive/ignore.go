@@ -5,7 +5,9 @@ import (
 	"io/fs"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/git-pkgs/gitignore"
 
@@ -29,21 +31,59 @@ func Ignores(dir string) (func(name string, isFolder bool) bool, error) {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
+	var lines []string
+	// A common pattern for macOS's folder icons has a carriage return in brackets, which is no line end.
+	for line := range strings.SplitSeq(strings.ReplaceAll(string(text), "[\n]", "[\r]"), "\n") {
+		if strings.Trim(strings.TrimPrefix(line, "!"), "/ ") != "" && line[0] != '#' {
+			lines = append(lines, line)
+		}
+	}
+	encode, ok := oneBytePerCharacter(strings.Join(lines, "\n"))
+	if !ok {
+		return nil, invalid("%s: with over %d different non-ASCII characters, ? and brackets cannot match one; write * in their place", file, maxNonASCII)
+	}
 	// Given no folder, it reads none of git's own files.
 	matcher := gitignore.New("")
 	matcher.AddPatterns([]byte(inAnyCase(strings.Join(ignoredByDefault, "\n"))), "")
-	// A common pattern for macOS's folder icons has a carriage return in brackets, which is no line end.
-	for line := range strings.SplitSeq(strings.ReplaceAll(string(text), "[\n]", "[\r]"), "\n") {
-		if strings.Trim(line, "!/ ") == "" || line[0] == '#' {
-			continue
-		}
-		matcher.AddPatterns([]byte(line), "")
+	for _, line := range lines {
+		matcher.AddPatterns([]byte(encode(line)), "")
 		// Git lets a folder that is written as on Windows match nothing, and so it would be uploaded.
 		if len(matcher.Errors()) > 0 || strings.HasSuffix(strings.ReplaceAll(line, `\\`, ""), `\`) {
 			return nil, invalid("%s: %.200q is not a valid pattern", file, line)
 		}
 	}
-	return matcher.MatchPath, nil
+	return func(name string, isFolder bool) bool { return matcher.MatchPath(encode(name), isFolder) }, nil
+}
+
+// maxNonASCII leaves a byte above ASCII for each such character, and for each gap around them.
+const maxNonASCII = 63
+
+// nonASCIIWildcard finds a ? or a pair of brackets that can stand for a character outside ASCII.
+var nonASCIIWildcard = regexp.MustCompile(`\?|\[([!^]|.*[[:^ascii:]].*\])`)
+
+// oneBytePerCharacter returns an encoding for patterns and paths. The matcher's ? and brackets take one byte,
+// so in UTF-8 "cl?.pem" would miss "clé.pem". The encoding keeps the order of characters, for ranges.
+func oneBytePerCharacter(patterns string) (encode func(string) string, ok bool) {
+	if !nonASCIIWildcard.MatchString(patterns) {
+		return func(text string) string { return text }, true
+	}
+	named := slices.DeleteFunc([]rune(patterns), func(c rune) bool { return c < utf8.RuneSelf })
+	slices.Sort(named)
+	named = slices.Compact(named)
+	return func(text string) string {
+		encoded := make([]byte, 0, len(text))
+		for _, c := range text {
+			if c >= utf8.RuneSelf {
+				i, found := slices.BinarySearch(named, c)
+				// Named characters get even bytes, which cannot spell a byte-order mark.
+				if c = rune(0x81 + 2*i); found {
+					c++
+				}
+			}
+			encoded = append(encoded, byte(c))
+		}
+		return string(encoded)
+	}, len(named) <= maxNonASCII
 }
 
 var letter = regexp.MustCompile(`[a-zA-Z]`)
