@@ -3,6 +3,7 @@ package archive
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"time"
 
@@ -47,7 +48,7 @@ func (c *Collector) pass(ctx context.Context, log hclog.Logger) error {
 
 // UsedIn returns a Collector's Used, for the objects in a store.
 func UsedIn(stored *store.Store, mirror *store.Mirror) func(context.Context, bool) (map[string]bool, error) {
-	kinds := []api.Kind{api.KindPackage, api.KindFunction}
+	kinds := slices.Collect(maps.Keys(archivesOf))
 	return func(ctx context.Context, thorough bool) (map[string]bool, error) {
 		_, err := mirror.CatchUp(ctx)
 		if err != nil {
