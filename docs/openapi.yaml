@@ -1122,7 +1122,7 @@ components:
       type: object
       required: [topic, function]
       properties:
-        type: {type: string, default: jetstream, description: "The broker, such as `jetstream` or `nats-streaming`. An unknown one is refused."}
+        type: {type: string, enum: [jetstream, nats-streaming], default: jetstream}
         topic: {type: string}
         response_topic: {type: string}
         error_topic: {type: string}
