@@ -85,6 +85,9 @@ func (*Environment) References() []Key { return nil }
 // Rights implements Object.
 func (e *Environment) Rights() Rights { return Rights{Volumes: e.Spec.Volumes} }
 
+// CanOverlap implements Object.
+func (*Environment) CanOverlap() bool { return false }
+
 // WithoutOutput implements Object. An environment holds none.
 func (e *Environment) WithoutOutput(string) Object { return e }
 

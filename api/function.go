@@ -123,6 +123,9 @@ func (f *Function) Rights() Rights {
 	return Rights{Secrets: slices.Sorted(maps.Values(f.Spec.Secrets))}
 }
 
+// CanOverlap implements Object.
+func (*Function) CanOverlap() bool { return false }
+
 // WithoutOutput implements Object.
 func (f *Function) WithoutOutput(note string) Object {
 	shown := *f

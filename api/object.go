@@ -44,6 +44,9 @@ type Object interface {
 
 	// Rights is the kind's rule for access.
 	Rights() Rights
+	// CanOverlap says whether it claims something that all namespaces share, such as a URL or a topic.
+	// Writing it then needs submit-job in each namespace that it would take from.
+	CanOverlap() bool
 	// WithoutOutput is its rule for readers who may not read logs. It returns the object with note in place
 	// of each text that may quote users' code. It changes only a copy, since objects are shared.
 	WithoutOutput(note string) Object

@@ -30,6 +30,8 @@ func (o Overlap) String() string {
 	}
 	other += fmt.Sprintf(" in the namespace %q", o.Namespace)
 	switch {
+	case o.Namespace == AllNamespaces:
+		return "may take from any namespace"
 	case o.Topic != "":
 		return fmt.Sprintf("shares the topic %q with %s", o.Topic, other)
 	case o.Takes:

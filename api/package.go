@@ -79,6 +79,9 @@ func (p *Package) References() []Key {
 // Rights implements Object. The API also asks for the rights to all that the code can reach.
 func (*Package) Rights() Rights { return Rights{} }
 
+// CanOverlap implements Object.
+func (*Package) CanOverlap() bool { return false }
+
 // WithoutOutput implements Object.
 func (p *Package) WithoutOutput(note string) Object {
 	shown := *p

@@ -60,8 +60,11 @@ func (q *Queue) Report() *TriggerStatus { return &q.Status }
 // Describe implements Trigger.
 func (q *Queue) Describe() string { return q.Spec.Topic }
 
-// Rights implements Object. The API also guards the topics of other namespaces' queues.
+// Rights implements Object.
 func (*Queue) Rights() Rights { return Rights{} }
+
+// CanOverlap implements Object. All namespaces share the topics.
+func (*Queue) CanOverlap() bool { return true }
 
 // WithoutOutput implements Object.
 func (q *Queue) WithoutOutput(note string) Object {

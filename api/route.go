@@ -80,6 +80,9 @@ func (r *Route) Rights() Rights {
 	return Rights{Secrets: []SecretRef{r.Spec.BearerKey}}
 }
 
+// CanOverlap implements Object. All namespaces share the hosts and paths.
+func (*Route) CanOverlap() bool { return true }
+
 // WithoutOutput implements Object. A route holds none.
 func (r *Route) WithoutOutput(string) Object { return r }
 

@@ -52,6 +52,9 @@ func (t *Timer) Describe() string { return t.Spec.Cron + " " + t.Spec.TimeZone }
 // Rights implements Object.
 func (*Timer) Rights() Rights { return Rights{} }
 
+// CanOverlap implements Object. A timer claims nothing outside its namespace.
+func (*Timer) CanOverlap() bool { return false }
+
 // WithoutOutput implements Object.
 func (t *Timer) WithoutOutput(note string) Object {
 	return &Timer{t.Metadata, t.Spec, t.Status.withoutOutput(note)}

@@ -80,6 +80,9 @@ func (w *Watch) Rights() Rights {
 	return Rights{}
 }
 
+// CanOverlap implements Object. Watches take no events from one another.
+func (*Watch) CanOverlap() bool { return false }
+
 // WithoutOutput implements Object.
 func (w *Watch) WithoutOutput(note string) Object {
 	return &Watch{w.Metadata, w.Spec, w.Status.withoutOutput(note)}

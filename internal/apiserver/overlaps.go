@@ -74,7 +74,7 @@ func (s *server) listOverlaps(r *request) (any, error) {
 // It runs inside the write, or two writers could each miss the other's object.
 func (s *server) overlapGuard(r *request, changes []api.Change) store.Guard {
 	changes = slices.DeleteFunc(slices.Clone(changes), func(c api.Change) bool {
-		return c.Action == api.ActionDelete || !overlap.Possible(c.Object)
+		return c.Action == api.ActionDelete || !c.Object.CanOverlap()
 	})
 	if len(changes) == 0 || r.caller.May(api.AllNamespaces, access.SubmitJob) {
 		return nil

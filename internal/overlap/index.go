@@ -96,6 +96,11 @@ func (x *Index) Gains(before, after api.Object) (found []api.Overlap) {
 				found = append(found, shared...)
 			}
 		}
+	default:
+		// With no rule for its kind, nothing shows that it leaves any namespace alone.
+		if o.CanOverlap() {
+			return []api.Overlap{{Object: api.KeyOf(o), Namespace: api.AllNamespaces}}
+		}
 	}
 	return found
 }

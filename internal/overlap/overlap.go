@@ -10,9 +10,6 @@ import (
 	"github.com/bivyfn/bivy/api"
 )
 
-// Possible reports whether o is of a kind that can overlap another.
-func Possible(o api.Object) bool { return o.Kind() == api.KindRoute || o.Kind() == api.KindQueue }
-
 // Between lists the ways in which o overlaps other, whatever their namespaces.
 func Between(o, other api.Object) (found []api.Overlap) {
 	overlap := api.Overlap{Object: api.KeyOf(o), Namespace: other.Meta().Namespace, Name: other.Meta().Name}

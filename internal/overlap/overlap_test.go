@@ -105,3 +105,16 @@ func TestASearchLooksAtNoUnrelatedRoutes(t *testing.T) {
 		require.Len(t, index.candidates(route("ours", "new", "", path), false), want, path)
 	}
 }
+
+// claimer is a kind that says it can overlap, and has no rule here.
+type claimer struct{ *api.Timer }
+
+func (claimer) CanOverlap() bool { return true }
+
+func TestAKindWithNoRuleTakesFromEveryNamespace(t *testing.T) {
+	var index Index
+	timer := &api.Timer{}
+	require.Empty(t, index.Gains(nil, timer))
+	require.Equal(t, []api.Overlap{{Object: api.KeyOf(timer), Namespace: api.AllNamespaces}}, index.Gains(nil, claimer{timer}))
+	rapid.Check(t, func(t *rapid.T) { require.True(t, drawObject(t, "a").CanOverlap()) })
+}

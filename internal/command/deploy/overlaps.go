@@ -6,7 +6,6 @@ import (
 	"github.com/bivyfn/bivy/api"
 	"github.com/bivyfn/bivy/internal/command/changeset"
 	"github.com/bivyfn/bivy/internal/command/console"
-	"github.com/bivyfn/bivy/internal/overlap"
 	"github.com/bivyfn/bivy/jobspecs"
 )
 
@@ -14,7 +13,7 @@ import (
 func (d *Deployer) overlaps(ctx context.Context, project *jobspecs.Project, set changeset.Set) (*api.Overlaps, error) {
 	var changes []api.Change
 	add := func(action api.Action, o api.Object) {
-		if overlap.Possible(o) {
+		if o.CanOverlap() {
 			changes = append(changes, api.Change{Action: action, Object: o})
 		}
 	}
