@@ -2,6 +2,7 @@ package queue_test
 
 import (
 	"context"
+	"fmt"
 	"net/http"
 	"sync/atomic"
 	"testing"
@@ -93,4 +94,18 @@ func TestAMessageWithNoIDIsHeldOnceThroughAReconnection(t *testing.T) {
 	r.Await("both are handled", func() bool { return reached.Load() >= 2 })
 	// A copy from the first connection would be tried within 2 s.
 	require.Never(t, func() bool { return reached.Load() > 2 }, 2*broker.ExtendInterval, broker.ExtendInterval/20)
+}
+
+// The shared suite takes a broker's word for these, but users see the position, and stored events have the ID.
+func TestANATSMessageIsKnownByItsSequence(t *testing.T) {
+	r := triggertest.New(t)
+	for _, b := range []broker.Broker{jetstream.Broker{NATS: r.NATS.Config}, stan.Broker{NATS: r.NATS.Config}} {
+		rig := &brokertest.Rig{Rig: r, Server: brokertest.Server{Broker: b}}
+		rig.Send("before")
+		next := rig.Read("in")
+		rig.Send("second")
+		m := next()
+		require.Equal(t, uint64(2), m.Position)
+		require.EqualValues(t, fmt.Sprintf("{2 %d}", m.Stored.UnixNano()), m.ID)
+	}
 }

@@ -12,7 +12,7 @@ var connCases = map[string]func(*Rig){
 		conn := r.Dial("other")
 		defer conn.Close()
 		require.NoError(r, conn.Ping(r.Context()))
-		subscriptions := []func() broker.Message{r.subscribe(conn, "in"), r.read("in")}
+		subscriptions := []func() broker.Message{r.subscribe(conn, "in", false), r.Read("in")}
 		require.InDelta(r, 1<<20, conn.MaxSize(), 8<<10, "the cases need a limit of about 1 MiB")
 		require.ErrorIs(r, conn.Publish(r.Context(), "in", broker.Content{Data: make([]byte, conn.MaxSize()+1)}), broker.ErrTooLarge)
 		sent := broker.Content{Key: []byte("key"), Header: map[string][]string{"Tag": {"a", "b"}}, Data: []byte("\x00\xff")}
@@ -31,7 +31,7 @@ var connCases = map[string]func(*Rig){
 
 	"what is not acknowledged comes again, with the same ID": func(r *Rig) {
 		conn := r.Dial("reader")
-		next := r.subscribe(conn, "in")
+		next := r.subscribe(conn, "in", false)
 		r.Send("same", "same")
 		acknowledged := next()
 		require.NoError(r, acknowledged.Ack())
@@ -43,9 +43,10 @@ var connCases = map[string]func(*Rig){
 
 		conn = r.Dial("reader")
 		defer conn.Close()
-		again := r.subscribe(conn, "in")()
+		again := r.subscribe(conn, "in", false)()
 		require.Equal(r, first.ID, again.ID)
 		require.True(r, again.Repeated)
+		require.Equal(r, r.Server.Ordered, again.Ordered)
 		require.Equal(r, r.Server.NoIDs, first.ID == "")
 		require.Equal(r, r.Server.NoIDs, first.ID == acknowledged.ID)
 	},

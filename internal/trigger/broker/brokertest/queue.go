@@ -46,7 +46,7 @@ var queueCases = map[string]func(*Rig){
 			}
 			_, _ = w.Write([]byte("re " + body))
 		}
-		in, next, failed := r.read("in"), r.Listen("out"), r.Listen("failed")
+		in, next, failed := r.Read("in"), r.Listen("out"), r.Listen("failed")
 		r.StartQueue()
 		sent := time.Now()
 		r.Send("bad", "flaky")
@@ -78,7 +78,7 @@ var queueCases = map[string]func(*Rig){
 	"what is too large fails once": func(r *Rig) {
 		r.SetConcurrency(1)
 		r.Function = func(_ context.Context, w http.ResponseWriter, _ string) { _, _ = w.Write(make([]byte, 2<<20)) }
-		in, failed := r.read("in"), r.Listen("failed")
+		in, failed := r.Read("in"), r.Listen("failed")
 		r.StartQueue()
 		large := strings.Repeat("\xff", 900_000)
 		r.Send("\xff\x00", large, "")
@@ -117,6 +117,9 @@ var queueCases = map[string]func(*Rig){
 	},
 
 	"messages that wait for a retry hold up no others": func(r *Rig) {
+		if r.Server.Ordered {
+			r.Skip("they must hold up the rest of their partition")
+		}
 		var mended atomic.Bool
 		r.Function = func(_ context.Context, w http.ResponseWriter, body string) {
 			if body != "healthy" && !mended.Load() {
@@ -140,9 +143,25 @@ var queueCases = map[string]func(*Rig){
 		}
 	},
 
+	"a message that waits for a retry keeps its place, if order matters": func(r *Rig) {
+		if !r.Server.Ordered {
+			r.SetConcurrency(1)
+		}
+		r.Function = func(_ context.Context, w http.ResponseWriter, body string) {
+			if body == "first" && r.Count(body) == 1 {
+				w.WriteHeader(http.StatusServiceUnavailable)
+			}
+			_, _ = w.Write([]byte(body))
+		}
+		next := r.Listen("out")
+		r.StartQueue()
+		r.Send("first", "second", "third")
+		require.Equal(r, []string{"first", "second", "third"}, []string{next(), next(), next()})
+	},
+
 	"with no room for its dead letter a message is kept, and no older letter is dropped": func(r *Rig) {
 		r.needsIDs()
-		in := r.read("in")
+		in := r.Read("in")
 		r.SetConcurrency(1)
 		r.Queue.Spec.ErrorTopic, r.Async.Storage = "", 4
 		r.Function = func(_ context.Context, w http.ResponseWriter, _ string) { w.WriteHeader(http.StatusGone) }
@@ -201,12 +220,18 @@ var queueCases = map[string]func(*Rig){
 		r.StartQueue()
 		bodies := strings.Split("0123456789", "")
 		r.Send(bodies...)
-		r.Await("the window is full", func() bool { return len(r.Counts()) == 4 })
+		window := 4
+		if r.Server.Ordered {
+			window = 1
+		}
+		r.Await("the window is full", func() bool { return len(r.Counts()) == window })
 		// Past the deadline of a broker that needs Extend.
-		require.Never(r, func() bool { return len(r.Counts()) > 4 }, 6*broker.ExtendInterval, 100*time.Millisecond)
-		r.SetConcurrency(6)
-		r.Await("the window follows the function's room", func() bool { return len(r.Counts()) == 6 })
-		for _, body := range bodies[:4] {
+		require.Never(r, func() bool { return len(r.Counts()) > window }, 6*broker.ExtendInterval, 100*time.Millisecond)
+		if !r.Server.Ordered {
+			r.SetConcurrency(6)
+			r.Await("the window follows the function's room", func() bool { return len(r.Counts()) == 6 })
+		}
+		for _, body := range bodies[:window] {
 			require.Equal(r, 1, r.Count(body))
 		}
 		release()
@@ -230,7 +255,9 @@ var queueCases = map[string]func(*Rig){
 		r.AwaitState(r.Queue, api.TriggerActive)
 		next := r.Listen("out")
 		r.Send("later")
-		r.Await("the next call runs", func() bool { return r.Count("later") == 1 })
+		if !r.Server.Ordered {
+			r.Await("the next call runs", func() bool { return r.Count("later") == 1 })
+		}
 		require.Equal(r, 1, r.Count("running"))
 		release()
 		require.ElementsMatch(r, []string{"running", "later"}, []string{next(), next()})

@@ -25,6 +25,8 @@ type Server struct {
 	Keys, Headers bool
 	// NoIDs says that its messages have none, so a delivery on a new connection is called again.
 	NoIDs bool
+	// Ordered says that its messages are. Its topics must have one partition, so that each message waits for the one before.
+	Ordered bool
 }
 
 // Run checks a broker by itself, and under a real queue. setUp is called for each case, and the cases run in parallel.
@@ -84,10 +86,16 @@ func (r *Rig) Send(bodies ...string) {
 	}
 }
 
-// subscribe returns a function that takes the next delivery.
-func (r *Rig) subscribe(conn broker.Conn, topic string) (next func() broker.Message) {
+// subscribe returns a function that takes the next delivery. With ack, each is acknowledged
+// as it comes, so that none comes again while a slow test has yet to take it.
+func (r *Rig) subscribe(conn broker.Conn, topic string, ack bool) (next func() broker.Message) {
 	got := make(chan broker.Message, 100)
-	require.NoError(r, conn.Subscribe(r.Context(), broker.Subscription{Topic: topic, Window: cap(got), Longest: time.Hour, Handle: func(m broker.Message) { got <- m }}))
+	require.NoError(r, conn.Subscribe(r.Context(), broker.Subscription{Topic: topic, Window: cap(got), Longest: time.Hour, Handle: func(m broker.Message) {
+		if ack {
+			_ = m.Ack() // the test may be over
+		}
+		got <- m
+	}}))
 	return func() (m broker.Message) {
 		select {
 		case m = <-got:
@@ -98,21 +106,16 @@ func (r *Rig) subscribe(conn broker.Conn, topic string) (next func() broker.Mess
 	}
 }
 
-// read returns a function that takes a topic's next message, and acknowledges it.
-func (r *Rig) read(topic string) (next func() broker.Message) {
+// Read returns a function that takes a topic's next message, which is acknowledged.
+func (r *Rig) Read(topic string) (next func() broker.Message) {
 	conn := r.Dial("reader-" + topic)
 	r.Cleanup(conn.Close)
-	deliveries := r.subscribe(conn, topic)
-	return func() broker.Message {
-		m := deliveries()
-		require.NoError(r, m.Ack())
-		return m
-	}
+	return r.subscribe(conn, topic, true)
 }
 
 // Listen returns a function that takes the body of a topic's next message.
 func (r *Rig) Listen(topic string) (next func() string) {
-	messages := r.read(topic)
+	messages := r.Read(topic)
 	return func() string { return string(messages().Data) }
 }
 
