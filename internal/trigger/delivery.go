@@ -72,6 +72,10 @@ func (m *Manager) NewDelivery(ctx context.Context, call *deliver.Call, target ap
 
 // Resume makes the delivery of a stored event, which follows its trigger to another function.
 func (m *Manager) Resume(ctx context.Context, event *deliver.Call) (*Delivery, error) {
+	source := m.Sources[event.Trigger.Kind]
+	if source == nil { // a later release stored it, and only that knows what it needs
+		return nil, errNoSource(event.Trigger.Kind)
+	}
 	var from Origin
 	if err := json.Unmarshal(event.Origin, &from); err != nil {
 		return nil, err
@@ -86,7 +90,7 @@ func (m *Manager) Resume(ctx context.Context, event *deliver.Call) (*Delivery, e
 		target = current.Target()
 	}
 	d := m.NewDelivery(ctx, event, target, from)
-	if resumer, ok := m.Sources[event.Trigger.Kind].(Resumer); ok {
+	if resumer, ok := source.(Resumer); ok {
 		return d, resumer.Resume(ctx, d, current)
 	}
 	return d, nil

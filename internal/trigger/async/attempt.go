@@ -52,7 +52,7 @@ func (d *Dispatcher) step(ctx context.Context, ref deliver.Ref) (next revisit) {
 // attempt returns the time for the next one, or zero.
 func (d *Dispatcher) attempt(ctx context.Context, call *deliver.Call) (again time.Time, err error) {
 	stored, err := d.resume(ctx, call)
-	if err != nil {
+	if err != nil || ctx.Err() != nil { // resuming may wait for Consul or a broker
 		return again, err
 	}
 	stored.Policy.Deadline = call.Queued.Add(d.calls.config.retention())

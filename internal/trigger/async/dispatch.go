@@ -56,7 +56,7 @@ func NewDispatcher(manager *trigger.Manager, calls *Invocations) *Dispatcher {
 	return &Dispatcher{manager: manager, calls: calls}
 }
 
-// term is one spell as the leader.
+// term is one period of leadership.
 type term struct {
 	*Dispatcher
 	working sync.WaitGroup

@@ -33,7 +33,7 @@ func storeMessage(r *brokertest.Rig, function, body string) {
 	require.NoError(r, r.Calls.Enqueue(r.Context(), call))
 }
 
-func TestAnEventThatMovesToAnotherFunctionWhileInLineFreesItsPlace(t *testing.T) {
+func TestAnEventThatMovesToAnotherFunctionWhileWaitingFreesItsPlace(t *testing.T) {
 	r := newRig(t)
 	r.SetConcurrency(1)
 	release := r.HoldCalls()
@@ -81,4 +81,12 @@ func TestAStoredCallThatOutlastsAStopIsNotRepeated(t *testing.T) {
 		require.Equal(t, want, call.State)
 	}
 	require.Equal(t, "answered", next())
+}
+
+func TestAStoredEventOfAnUnknownKindIsLeftAlone(t *testing.T) {
+	r := newRig(t)
+	event := deliver.NewEvent(r.Queue, "id", "name", deliver.Request{})
+	event.Trigger.Kind, event.Origin = "later", []byte(`{}`)
+	_, err := r.Manager.Resume(t.Context(), event)
+	require.ErrorContains(t, err, "a later cannot be run")
 }
