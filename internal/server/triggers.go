@@ -8,6 +8,7 @@ import (
 	"github.com/bivyfn/bivy/internal/store"
 	"github.com/bivyfn/bivy/internal/trigger"
 	"github.com/bivyfn/bivy/internal/trigger/async"
+	"github.com/bivyfn/bivy/internal/trigger/broker/jetstream"
 	"github.com/bivyfn/bivy/internal/trigger/registry"
 )
 
@@ -27,13 +28,14 @@ func (s *server) startTriggers(l *layer) {
 	dispatcher := async.NewDispatcher(manager, s.invocations)
 	s.metrics.MustRegister(manager.Collectors()...)
 	l.run(func(ctx context.Context) error {
-		var delivering sync.WaitGroup
-		defer delivering.Wait()
+		var background sync.WaitGroup
+		defer background.Wait()
 		return s.store.Lead(ctx, store.TriggersLock, s.rpcPort.Address, log, func(ctx context.Context, _ store.Term) error {
 			term, end := context.WithCancel(ctx)
 			defer end()
 			if s.invocations.Require() == nil {
-				delivering.Go(func() {
+				background.Go(func() { jetstream.TrimTopics(term, s.invocations.Connection, s.config.NATS.Replicas, log) })
+				background.Go(func() {
 					// Lead returns only once term has ended.
 					_ = s.store.Lead(term, store.AsyncLock, s.rpcPort.Address, s.log.Named(store.AsyncLock), func(ctx context.Context, _ store.Term) error {
 						dispatcher.Lead(ctx)

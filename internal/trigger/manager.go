@@ -56,7 +56,7 @@ func (m *Manager) Runner(uid string) *Runner {
 	return r
 }
 
-// term is one spell as the leader. It keeps one runner for each trigger.
+// term is one period of leadership. It keeps one runner for each trigger.
 type term struct {
 	*Manager
 	runners map[api.Key]*Runner
@@ -86,11 +86,6 @@ func (m *Manager) Lead(ctx context.Context) error {
 	defer m.Mirror.Subscribe(t.note)()
 	if m.Calls.Require() == nil {
 		t.work.Go(func() { m.countDeadLetters(ctx) })
-	}
-	for _, source := range m.Sources {
-		if maintainer, ok := source.(Maintainer); ok {
-			t.work.Go(func() { maintainer.Maintain(ctx, m.Logger) })
-		}
 	}
 	sweep := time.NewTimer(0)
 	defer sweep.Stop()

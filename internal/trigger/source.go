@@ -5,8 +5,6 @@ package trigger
 import (
 	"context"
 
-	"github.com/hashicorp/go-hclog"
-
 	"github.com/bivyfn/bivy/api"
 )
 
@@ -40,12 +38,6 @@ type Releaser interface {
 type Cleaner interface {
 	// Clean is called for each deleted trigger, of any kind, until it succeeds. Then the trigger's cursor is removed.
 	Clean(ctx context.Context, m *Manager, uid string) error
-}
-
-// Maintainer is a Source with work that belongs to no one trigger.
-type Maintainer interface {
-	// Maintain runs on the leader until ctx ends.
-	Maintain(ctx context.Context, log hclog.Logger)
 }
 
 // Sources has the source of each kind.

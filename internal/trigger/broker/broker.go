@@ -14,7 +14,7 @@ const ExtendInterval = 2 * time.Second
 // ErrTooLarge means that the broker will never take a message of that size.
 var ErrTooLarge = errors.New("the message is larger than the broker allows")
 
-// Broker is one kind of broker, with the server's settings for it. It may also be Configurable or a Trimmer.
+// Broker is one kind of broker, with the server's settings for it. It may also be Configurable.
 type Broker interface {
 	// Require does no I/O. If the server is not set up for this broker, it returns
 	// an api.ErrorNotImplemented that names the missing setting.
@@ -32,12 +32,6 @@ type Configurable interface {
 	Validate() error
 }
 
-// Trimmer is a Broker that leaves it to Bivy to remove old messages.
-type Trimmer interface {
-	// Trim is called at intervals, by one server.
-	Trim(ctx context.Context, now time.Time) error
-}
-
 // Client says whom a connection is for. Both names hold only letters, digits and hyphens.
 type Client struct {
 	// Durable and a topic together name a subscription, whose position the broker keeps.
@@ -46,8 +40,8 @@ type Client struct {
 	Name string
 }
 
-// Conn is a connection with at most one subscription. It is safe for concurrent use, and does not mend
-// itself: the queue dials again when it is lost. It may also be a Preparer, a Counter or a Drainer.
+// Conn is a connection with at most one subscription. It is safe for concurrent use, and does not
+// reconnect: the queue dials again when it is lost. It may also be a Preparer, a Counter or a Drainer.
 type Conn interface {
 	// Subscribe resumes the subscription, or creates it to start with the next message, and returns.
 	// Once ctx ends it may stop delivering, but Ack must work until Close.
@@ -95,7 +89,7 @@ type Subscription struct {
 	// Longest is how long work on a message may take, for a broker that has a deadline and no Extend.
 	Longest time.Duration
 	// Until is zero, unless the queue left the topic at that time and wants only the backlog.
-	// A broker that sets Message.Stored may ignore it. Any other must keep later messages out.
+	// A broker that sets Message.Stored may ignore it. Any other must stop the subscription from gaining messages.
 	Until time.Time
 	// Handle gets each delivery, and does not wait for the function.
 	Handle func(Message)

@@ -92,7 +92,7 @@ func (c *DeadLetterCount) Of(triggerUID string) int { return c.byTrigger[trigger
 
 // CountDeadLetters brings a count up to date, which is cheap if nothing has changed. It creates no stream.
 func (s *Store) CountDeadLetters(ctx context.Context, count *DeadLetterCount) error {
-	js, err := s.connection()
+	js, err := s.Connection()
 	if err != nil {
 		return err
 	}

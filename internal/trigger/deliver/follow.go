@@ -23,7 +23,7 @@ const (
 // Follow tells found of every waiting call, and then of each new one, for some minutes or until it fails. It creates
 // no stream, so that an unused feature reserves no storage: with none, it returns nil at once.
 func (s *Store) Follow(ctx context.Context, found func(Ref)) error {
-	js, err := s.connection()
+	js, err := s.Connection()
 	if err != nil {
 		return err
 	}

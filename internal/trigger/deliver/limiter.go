@@ -28,7 +28,7 @@ type limiter struct {
 
 // permit is one call's place in a limiter.
 type permit struct {
-	// alone asks for the limiter to itself, and urgent for the front of the line.
+	// alone asks for the limiter to itself, and urgent to go before those that wait.
 	alone, urgent bool
 	// admitted is closed when the call may start.
 	admitted chan struct{}
@@ -58,7 +58,7 @@ func (l *limiter) enter(t *permit, now time.Time) {
 	l.admit(now)
 }
 
-// admit keeps to the line's order, so that a call that must run alone gets its turn.
+// admit keeps the order of those that wait, so that a call that must run alone gets its turn.
 func (l *limiter) admit(now time.Time) {
 	for len(l.waiting) > 0 {
 		t := l.waiting[0]

@@ -61,7 +61,8 @@ func (s *Store) Close() {
 	}
 }
 
-func (s *Store) connection() (jetstream.JetStream, error) {
+// Connection returns the store's connection, which its other users must not close.
+func (s *Store) Connection() (jetstream.JetStream, error) {
 	found, err, _ := s.opening.Do("connection", func() (any, error) {
 		s.mu.Lock()
 		defer s.mu.Unlock()
@@ -89,7 +90,7 @@ func (s *Store) connection() (jetstream.JetStream, error) {
 
 // use runs work on streams that exist. A failure of NATS becomes api.ErrorUnavailable.
 func (s *Store) use(ctx context.Context, work func(*streamSet) error) error {
-	js, err := s.connection()
+	js, err := s.Connection()
 	if err == nil && !s.prepared.Load() {
 		err = s.prepare(ctx, js)
 	}

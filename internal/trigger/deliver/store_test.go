@@ -32,7 +32,7 @@ func startStore(t *testing.T, limits string) (*Store, jetstream.JetStream) {
 	require.True(t, server.ReadyForConnections(time.Minute))
 	s := NewStore(&natsconn.Config{URL: server.ClientURL(), User: "a", Password: "a"}, StoreConfig{Retention: time.Hour, DeadLetterRetention: time.Hour})
 	t.Cleanup(s.Close)
-	js, err := s.connection()
+	js, err := s.Connection()
 	require.NoError(t, err)
 	return s, js
 }

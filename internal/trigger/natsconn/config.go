@@ -53,7 +53,7 @@ func (c *Config) Require() error {
 	return nil
 }
 
-// Connect returns a connection that mends itself for as long as it is open.
+// Connect returns a connection that reconnects for as long as it is open.
 func (c *Config) Connect(name string, more ...nats.Option) (*nats.Conn, error) {
 	if err := c.Require(); err != nil {
 		return nil, err

@@ -21,7 +21,7 @@ type Link struct {
 	lost chan error
 }
 
-// Link returns a connection that does not mend itself.
+// Link returns a connection that does not reconnect.
 func (c *Config) Link(client broker.Client) (l *Link, err error) {
 	l = &Link{lost: make(chan error, 1)}
 	l.NATS, err = c.Connect("bivy-queue-"+client.Name, nats.NoReconnect(),

@@ -86,7 +86,7 @@ func (s *Source) Resume(ctx context.Context, d *trigger.Delivery, current api.Ev
 	if err := decoder.Decode(&from); err != nil || from.Message == nil {
 		return err
 	}
-	out := output{d, from.Message, func(ctx context.Context) (broker.Conn, error) { return s.outbox.connection(ctx, from.Message.Type) }}
+	out := output{d, from.Message, func(ctx context.Context) (broker.Conn, error) { return s.outboxConn(ctx, from.Message.Type) }}
 	out.attach(ctx)
 	return nil
 }

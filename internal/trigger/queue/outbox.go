@@ -9,24 +9,26 @@ import (
 	"github.com/bivyfn/bivy/internal/trigger/broker"
 )
 
-// outbox has a connection to each kind of broker, for the answers and failures of stored messages.
+// outbox has a connection to one broker, for the answers and failures of stored messages.
 type outbox struct {
-	brokers broker.Set
-
-	mu    sync.Mutex
-	conns map[string]broker.Conn
+	mu   sync.Mutex
+	conn broker.Conn
 }
 
-func (o *outbox) connection(ctx context.Context, queueType string) (broker.Conn, error) {
+// outboxConn dials when there is need. Each broker has its own lock, so a silent one holds up no other.
+func (s *Source) outboxConn(ctx context.Context, queueType string) (broker.Conn, error) {
+	if err := s.brokers.Require(queueType); err != nil {
+		return nil, err
+	}
+	o := s.outboxes[queueType]
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if conn := o.conns[queueType]; conn != nil {
+	if o.conn != nil {
 		select {
-		case <-conn.Lost():
-			conn.Close()
-			delete(o.conns, queueType)
+		case <-o.conn.Lost():
+			o.close()
 		default:
-			return conn, nil
+			return o.conn, nil
 		}
 	}
 	// Each of those who waited for the lock would wait for a silent broker in turn.
@@ -34,19 +36,26 @@ func (o *outbox) connection(ctx context.Context, queueType string) (broker.Conn,
 		return nil, err
 	}
 	id := uuid.NewString()
-	conn, err := o.brokers.Dial(ctx, queueType, broker.Client{Durable: id, Name: id + "-outbox"})
+	conn, err := s.brokers.Dial(ctx, queueType, broker.Client{Durable: id, Name: id + "-outbox"})
 	if err == nil {
-		o.conns[queueType] = conn
+		o.conn = conn
 	}
 	return conn, err
 }
 
+// close needs mu.
+func (o *outbox) close() {
+	if o.conn != nil {
+		o.conn.Close()
+		o.conn = nil
+	}
+}
+
 // Release implements trigger.Releaser.
 func (s *Source) Release() {
-	s.outbox.mu.Lock()
-	defer s.outbox.mu.Unlock()
-	for _, conn := range s.outbox.conns {
-		conn.Close()
+	for _, o := range s.outboxes {
+		o.mu.Lock()
+		o.close()
+		o.mu.Unlock()
 	}
-	clear(s.outbox.conns)
 }

@@ -7,20 +7,16 @@ import (
 	"sync"
 	"time"
 
-	"github.com/hashicorp/go-hclog"
-
 	"github.com/bivyfn/bivy/api"
-	"github.com/bivyfn/bivy/internal/blocking"
 	"github.com/bivyfn/bivy/internal/trigger"
 	"github.com/bivyfn/bivy/internal/trigger/broker"
 )
 
-const trimInterval = 30 * time.Second
-
 // Source runs queues.
 type Source struct {
 	brokers broker.Set
-	outbox  outbox
+	// outboxes has one for each broker.
+	outboxes map[string]*outbox
 }
 
 var _ interface {
@@ -28,12 +24,15 @@ var _ interface {
 	trigger.Resumer
 	trigger.Releaser
 	trigger.Cleaner
-	trigger.Maintainer
 } = (*Source)(nil)
 
 // New does no I/O.
 func New(brokers broker.Set) *Source {
-	return &Source{brokers: brokers, outbox: outbox{brokers: brokers, conns: map[string]broker.Conn{}}}
+	s := &Source{brokers: brokers, outboxes: map[string]*outbox{}}
+	for queueType := range brokers {
+		s.outboxes[queueType] = &outbox{}
+	}
+	return s
 }
 
 // Admit fails if the server lacks the queue's broker.
@@ -144,20 +143,4 @@ func (s *Source) unsubscribe(ctx context.Context, uid string, from subscription)
 	}
 	defer conn.Close()
 	return conn.Unsubscribe(ctx, from.Topic)
-}
-
-// Maintain removes old messages from the brokers that need it.
-func (s *Source) Maintain(ctx context.Context, log hclog.Logger) {
-	for logged := map[string]string{}; blocking.Sleep(ctx, trimInterval); {
-		for queueType, b := range s.brokers {
-			trimmer, ok := b.(broker.Trimmer)
-			if !ok || b.Require() != nil {
-				continue
-			}
-			if err := trimmer.Trim(ctx, time.Now()); err != nil && ctx.Err() == nil && err.Error() != logged[queueType] {
-				logged[queueType] = err.Error()
-				log.Warn("cannot remove old messages from topics", "error", err)
-			}
-		}
-	}
 }

@@ -1,4 +1,4 @@
-// Package registry lists the brokers and the kinds of trigger. Nothing else in the server names one.
+// Package registry lists the brokers and the kinds of trigger. A new one needs no other wiring.
 package registry
 
 import (

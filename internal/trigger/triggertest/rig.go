@@ -220,7 +220,7 @@ func (r *Rig) AwaitCleanUp() {
 	r.Await("the records are removed", func() bool { uids, err := r.Store.RecordedTriggers(r.Context()); return err == nil && len(uids) == 0 })
 }
 
-// Retry queues a dead letter again. It outwaits the moment in which a call has its letter and has not left the waiting ones.
+// Retry queues a dead letter again. It waits out the moment in which a call has its letter and has not left the waiting ones.
 func (r *Rig) Retry(id string) {
 	r.Helper()
 	r.Await("the letter is queued", func() bool { _, err := r.Calls.Retry(r.Context(), api.DefaultNamespace, id); return err == nil })

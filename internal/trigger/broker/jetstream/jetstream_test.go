@@ -40,7 +40,7 @@ func TestTopicsExpireOnlyMessagesThatAreHandled(t *testing.T) {
 	stream, err := js.CreateStream(t.Context(), jetstream.StreamConfig{Name: fmt.Sprintf("bivy-topic-in-%x", hash[:6]), Subjects: []string{"in"}, MaxAge: week})
 	require.NoError(t, err)
 	firstAfter := func(age time.Duration) uint64 {
-		require.NoError(t, Broker{r.NATS.Config}.Trim(t.Context(), time.Now().Add(age)))
+		require.NoError(t, trimAll(t.Context(), js, 0, time.Now().Add(age)))
 		info, err := stream.Info(t.Context())
 		require.NoError(t, err)
 		require.Zero(t, info.Config.MaxAge)

@@ -8,9 +8,10 @@ import (
 	"strings"
 	"time"
 
+	"github.com/hashicorp/go-hclog"
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/bivyfn/bivy/internal/trigger/broker"
+	"github.com/bivyfn/bivy/internal/blocking"
 	"github.com/bivyfn/bivy/internal/trigger/natsconn"
 )
 
@@ -18,8 +19,9 @@ const (
 	topicStreamPrefix = "bivy-topic-"
 	// retention is how long the streams that Bivy creates keep a message that no subscription needs.
 	retention = 7 * 24 * time.Hour
-	// retentionKey, in a stream's metadata, says so to Trim. JetStream's own max_age would drop unhandled messages too.
+	// retentionKey, in a stream's metadata, says so to trim. JetStream's own max_age would drop unhandled messages too.
 	retentionKey = "bivy_retention"
+	trimInterval = 30 * time.Second
 )
 
 func topicStreamName(topic string) string {
@@ -58,20 +60,24 @@ func topicStream(ctx context.Context, js jetstream.JetStream, topic string, repl
 	})
 }
 
-var _ broker.Trimmer = Broker{}
+// TrimTopics trims at intervals until ctx ends. Only one server should run it. It borrows
+// a connection, since an account that is at its limit of connections would refuse another.
+func TrimTopics(ctx context.Context, connection func() (jetstream.JetStream, error), replicas int, log hclog.Logger) {
+	for logged := ""; blocking.Sleep(ctx, trimInterval); {
+		js, err := connection()
+		if err != nil {
+			continue // each queue reports that
+		}
+		if err := trimAll(ctx, js, replicas, time.Now()); err != nil && ctx.Err() == nil && err.Error() != logged {
+			logged = err.Error()
+			log.Warn("cannot remove old messages from topics", "error", err)
+		}
+	}
+}
 
-// Trim removes the messages that every subscription has handled from the streams that Bivy created: those
+// trimAll removes the messages that every subscription has handled from the streams that Bivy created: those
 // that are past their retention, or all if the stream is half full. It also adds replicas where it now can.
-func (b Broker) Trim(ctx context.Context, now time.Time) error {
-	link, err := b.NATS.Link(broker.Client{Name: "trim"})
-	if err != nil {
-		return nil // each queue reports that
-	}
-	defer link.NATS.Close()
-	js, err := jetstream.New(link.NATS, jetstream.WithDefaultTimeout(natsconn.RequestTimeout))
-	if err != nil {
-		return err
-	}
+func trimAll(ctx context.Context, js jetstream.JetStream, replicas int, now time.Time) error {
 	var topics []string
 	streams := js.ListStreams(ctx)
 	for info := range streams.Info() {
@@ -81,7 +87,7 @@ func (b Broker) Trim(ctx context.Context, now time.Time) error {
 	}
 	problems := []error{streams.Err()}
 	for _, topic := range topics {
-		stream, err := topicStream(ctx, js, topic, b.NATS.Replicas)
+		stream, err := topicStream(ctx, js, topic, replicas)
 		if err == nil {
 			err = trim(ctx, stream, now)
 		}
