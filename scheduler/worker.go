@@ -4,242 +4,163 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/bivyfn/bivy/api"
-	"github.com/bivyfn/bivy/internal/blocking"
 	"github.com/bivyfn/bivy/internal/nomadjob"
+	"github.com/bivyfn/bivy/internal/observe/logcollect"
+	"github.com/bivyfn/bivy/internal/secrets"
+	"github.com/bivyfn/bivy/internal/signing"
 	"github.com/bivyfn/bivy/internal/workerapi"
+	"github.com/bivyfn/bivy/scheduler/internal/plan"
 )
 
 const (
-	// A worker reports on each change, when an instance may have become idle, and at least this often.
-	longestPoll  = 5 * time.Second
-	shortestPoll = 200 * time.Millisecond
-	// pollGap merges a burst of changes into one report, and paces the probes of a starting worker.
-	pollGap = 20 * time.Millisecond
-	// silenceLimit is how long requests must keep failing for a worker to count as dead.
-	// A busy worker is slow but answers, and each request gives it workerSlack to.
-	silenceLimit = 15 * time.Second
-	// replaceAfter is how long requests must keep failing for its instances to be replaced meanwhile.
-	replaceAfter = 2 * time.Second
-	// A task may take pendingLimit to run, since it may pull an image, and then bootLimit to answer.
-	pendingLimit = 10 * time.Minute
-	bootLimit    = 90 * time.Second
+	// workerSlack is added to a deadline that the worker enforces, so that its verdict comes first.
+	workerSlack  = 30 * time.Second
+	probeTimeout = 5 * time.Second
 )
 
-// attend follows one allocation until it is dropped.
-func (s *Scheduler) attend(ctx context.Context, a *allocation) {
-	if !s.awaitPlacement(ctx, a) {
-		return
-	}
-	var (
-		revision     uint64
-		wait         time.Duration
-		failingSince time.Time
-		placedAt     = time.Now()
-	)
-	for gap := time.Duration(0); blocking.Sleep(ctx, gap); {
-		asked := time.Now()
-		limited, cancel := context.WithTimeout(ctx, wait+workerSlack)
-		state, err := s.poll(limited, a, revision, wait)
-		cancel()
-		now := time.Now()
-		s.locked(func() {
-			switch {
-			case ctx.Err() != nil:
-			case err == nil:
-				revision, failingSince, gap = state.Revision, time.Time{}, pollGap
-				wait = s.workerReported(a, state, asked, now)
-			default:
-				if failingSince.IsZero() {
-					failingSince = now
-				}
-				wait, gap = 0, min(pollGap+now.Sub(failingSince)/20, time.Second)
-				s.workerSilent(a, err, now.Sub(failingSince), now.Sub(placedAt), now)
-			}
-		})
+// workerClient is the part of workerapi.Client that the scheduler uses.
+type workerClient interface {
+	logcollect.Source
+	State(ctx context.Context, after uint64, wait time.Duration) (workerapi.State, error)
+	Load(ctx context.Context, load workerapi.Load) (workerapi.InstanceState, error)
+	Unload(ctx context.Context, id string, deadline time.Duration) error
+	UnloadIfIdle(ctx context.Context, id string) (busy bool, err error)
+	CheckEndorsed(ctx context.Context) error
+	Endorse(ctx context.Context, fingerprint string) error
+}
+
+func dialer(signer *signing.Signer, server string) func(plan.Connect, uint64) workerClient {
+	return func(to plan.Connect, term uint64) workerClient {
+		client := workerapi.Client{Address: to.Address, AllocationID: to.AllocationID, Term: term, Signer: signer, Server: server}
+		if to.TLS {
+			return client.WithTLS()
+		}
+		return client
 	}
 }
 
-// awaitPlacement keeps Nomad's reason for not placing an allocation up to date, until it does.
-func (s *Scheduler) awaitPlacement(ctx context.Context, a *allocation) bool {
-	for delay := 500 * time.Millisecond; ; delay = min(2*delay, 10*time.Second) {
-		select {
-		case <-a.placed:
-			return true
-		case <-ctx.Done():
-			return false
-		case <-time.After(delay):
-		}
-		if blockage, err := s.jobs.Blockage(ctx, a.job); err == nil {
-			s.locked(func() {
-				if a.worker.AllocationID == "" {
-					a.blockage = blockage
-				}
-			})
-		}
-	}
+// worker lasts from an allocation's placement until its job is purged.
+type worker struct {
+	client       workerClient
+	allocationID string
+	logs         *logcollect.Feed
+	// inPool ends with disconnect.
+	inPool     context.Context
+	disconnect context.CancelFunc
 }
 
-func (s *Scheduler) workerSilent(a *allocation, err error, silence, sincePlaced time.Duration, now time.Time) {
-	a.suspect = true
-	if api.HasCode(err, api.ErrorConflict) {
-		s.workerRefused(a, err, now)
-		return
+// connect needs s.mu.
+func (s *Scheduler) connect(e plan.Connect) {
+	w := &worker{client: s.dial(e, s.term.Number), allocationID: e.AllocationID}
+	w.logs = s.logs.NewFeed(e.Job.Namespace, w.client)
+	w.inPool, w.disconnect = context.WithCancel(s.ctx)
+	s.workers[e.Job] = w
+}
+
+// askWorker needs s.mu.
+func (s *Scheduler) askWorker(job nomadjob.Ref, do func(*worker) plan.Event) {
+	w := s.workers[job]
+	s.tasks.Go(func() { s.step(do(w)) })
+}
+
+func (s *Scheduler) poll(w *worker, e plan.Poll) plan.Event {
+	ctx, cancel := context.WithTimeout(w.inPool, e.Wait+workerSlack)
+	defer cancel()
+	polled := plan.Polled{Job: e.Job, Err: s.endorse(ctx, w, e)}
+	if polled.Err == nil {
+		polled.State, polled.Err = w.client.State(ctx, e.After, e.Wait)
 	}
-	if errors.Is(err, errStranger) && s.mayStop() {
-		s.stopAllocation(a, now)
-		s.reconcilePool(a.pool, now)
-		return
+	return polled
+}
+
+// endorse takes the poll's plan.KeyStep.
+func (s *Scheduler) endorse(ctx context.Context, w *worker, e plan.Poll) error {
+	if e.Key == plan.NoKeyStep {
+		return nil
 	}
-	if errors.Is(err, nomadjob.ErrFirstLineDenied) && !a.runningAt.IsZero() && now.Sub(a.runningAt) >= replaceAfter && s.mayStop() {
-		s.allocationLost(a, fmt.Sprintf("the worker in allocation %.8s cannot join its pool: %v", a.worker.AllocationID, err), now)
-		s.noteBroken(a, 0, now)
-		return
+	if err := w.client.CheckEndorsed(ctx); !errors.Is(err, signing.ErrNotEndorsed) {
+		return err
 	}
-	dead := silence >= silenceLimit
+	if e.Key != plan.EndorseKey {
+		return plan.ErrUnendorsed
+	}
+	line, err := s.jobs.FirstLine(ctx, e.Job, w.allocationID, nomadjob.WorkerTask)
+	if err != nil {
+		return fmt.Errorf("reading its TLS key through Nomad: %w", err)
+	}
+	fingerprint, ok := strings.CutPrefix(line, workerapi.FingerprintPrefix)
+	if !ok {
+		return errors.New("its output does not start with its TLS key")
+	}
+	return w.client.Endorse(ctx, fingerprint)
+}
+
+func (w *worker) probe(e plan.Probe) plan.Event {
+	ctx, cancel := context.WithTimeout(w.inPool, probeTimeout)
+	defer cancel()
+	state, _ := w.client.State(ctx, 0, 0) // its polls say whether it answers
+	return plan.Probed{Probe: e, Instances: state.Instances}
+}
+
+func (w *worker) unload(e plan.Unload) plan.Event {
+	ctx, cancel := context.WithTimeout(w.inPool, e.Deadline+workerSlack)
+	defer cancel()
+	unloaded := plan.Unloaded{Instance: e.Instance}
+	if e.IfIdle {
+		unloaded.Busy, unloaded.Err = w.client.UnloadIfIdle(ctx, e.Instance)
+	} else {
+		unloaded.Err = w.client.Unload(ctx, e.Instance, e.Deadline)
+	}
+	return unloaded
+}
+
+// load is the cold path.
+func (s *Scheduler) load(w *worker, e plan.Load) plan.Event {
+	began, def := time.Now(), e.Definition
+	ctx, cancel := context.WithTimeout(w.inPool, time.Duration(def.Spec.LoadTimeout)+workerSlack)
+	defer cancel()
+	load := workerapi.Load{
+		ID: e.Instance, Version: e.Version, ResourceVersion: def.ResourceVersion,
+		Entrypoint: def.Spec.Entrypoint, Env: def.Spec.Env,
+		Concurrency: def.Spec.Scaling.Concurrency, Timeout: time.Duration(def.Spec.LoadTimeout), CallTimeout: time.Duration(def.Spec.Timeout),
+	}
+	var err error
+	if load.Archive, err = s.archives.Locate(ctx, def.Artifact); err != nil {
+		err = api.Errorf(api.ErrorUnavailable, "reading archive %s: %s", def.Artifact, api.AsError(err).Message)
+	} else if len(def.Spec.Secrets) > 0 {
+		e.Secrets, err = s.addSecrets(ctx, e, &load)
+	}
+	if err != nil {
+		return plan.Loaded{Instance: e.Instance, Unsent: true, Err: err}
+	}
+	located := time.Now()
+	state, err := w.client.Load(ctx, load)
+	if err == nil && s.log.IsDebug() {
+		s.log.Debug("instance loaded", "namespace", e.Version.Namespace, "function", e.Version.Function, "locate", located.Sub(began),
+			"control", time.Since(located)-state.Unpacking-state.Loading, "unpack", state.Unpacking, "load", state.Loading)
+	}
+	return plan.Loaded{Instance: e.Instance, Secrets: e.Secrets, Err: err}
+}
+
+// addSecrets puts a version's secrets into its load. It waits for Nomad only if one is unread or missing.
+func (s *Scheduler) addSecrets(ctx context.Context, e plan.Load, load *workerapi.Load) (set secrets.Set, err error) {
+	if set = e.Secrets; set.Values == nil {
+		set, err = secrets.Resolve(e.Definition.Spec.Secrets, s.variables.Latest(ctx, e.Version.Namespace))
+	}
 	switch {
-	case a.inherited || !a.startedAt.IsZero():
-		if !a.silent && silence >= replaceAfter {
-			a.silent = true
-			s.reconsider(a)
-		}
-	case a.runningAt.IsZero():
-		dead = sincePlaced >= pendingLimit
-	default:
-		dead = now.Sub(a.runningAt) >= bootLimit
+	case api.HasCode(err, api.ErrorUnavailable):
+		return set, err
+	case err != nil:
+		return set, api.Errorf(api.ErrorLoadFailed, "%s", api.AsError(err).Message)
 	}
-	if dead && s.mayStop() {
-		s.allocationLost(a, fmt.Sprintf("the worker in allocation %.8s does not answer: %s", a.worker.AllocationID, api.AsError(err).Message), now)
-	}
-}
-
-// workerReported takes in a state from some moment after asked, and returns how long the next poll may wait.
-func (s *Scheduler) workerReported(a *allocation, state workerapi.State, asked, now time.Time) time.Duration {
-	p := a.pool
-	if a.startedAt.IsZero() {
-		a.startedAt, a.plainCalls = now, state.PlainCalls
-		if !a.outdated() {
-			p.failure, p.failures, p.retryAt = "", 0, time.Time{}
-		}
-	}
-	s.feedLogs(a, state)
-	if state.Stopping {
-		s.allocationLost(a, fmt.Sprintf("allocation %.8s was told to stop", a.worker.AllocationID), now)
-		return 0
-	}
-	a.suspect, a.silent, a.spent, a.memoryUsed = false, false, a.spent || state.Spent, state.MemoryUsed
-
-	reported := make(map[string]bool, len(state.Instances))
-	for _, seen := range state.Instances {
-		reported[seen.ID] = true
-		s.instanceReported(a, seen, asked, now)
-	}
-	for id, inst := range a.instances {
-		if reported[id] {
-			continue
-		}
-		exit := slices.IndexFunc(state.Exits, func(exit workerapi.Exit) bool { return exit.ID == id })
-		switch {
-		case inst.phase == workerapi.Loading && !inst.inherited: // the reply to Load will tell
-		case exit >= 0 && state.Exits[exit].Stuck:
-			s.noteStuck(inst, now)
-			s.removeInstance(inst, now)
-		case exit >= 0:
-			s.instanceLost(inst, state.Exits[exit].Cause, now)
-		case inst.readyAt.Before(asked): // else the report may be older than the instance
-			s.instanceLost(inst, "its worker no longer has it", now)
-		}
-	}
-	p.learnFootprint(state.Instances)
-	wait := s.reap(a, now)
-	s.relieve(a)
-	s.reconcilePool(p, now)
-	return wait
-}
-
-func (s *Scheduler) instanceReported(a *allocation, seen workerapi.InstanceState, asked, now time.Time) {
-	// Whoever may submit jobs in a namespace can replace its workers, and must not get another's calls that way.
-	if seen.Version.Namespace != a.pool.key.Namespace {
-		return
-	}
-	inst := a.instances[seen.ID]
-	if inst == nil {
-		if !a.lastRemoval.Before(asked) {
-			return // the report may be older than its removal
-		}
-		inst = s.addInstance(seen.ID, s.version(seen.Version), a, seen.StartedAt)
-		inst.inherited, inst.secrets.Revision = true, seen.SecretsRevision
-	}
-	inst.idleSince = idleSince(seen, now)
-	switch seen.Phase {
-	case workerapi.Ready:
-		if seen.Memory > 0 {
-			if inst.memory == 0 {
-				a.unmeasured--
-			}
-			inst.memory = seen.Memory
-		}
-		if inst.inherited && inst.phase == workerapi.Loading {
-			s.becameReady(inst, now)
-		}
-	case workerapi.Draining:
-		if seen.Stuck {
-			s.noteStuck(inst, now)
-		}
-		// The worker finishes a drain that it or another leader began, and then reports the instance no more.
-		if inst.phase == workerapi.Ready || inst.phase == workerapi.Loading && inst.inherited {
-			s.publisher.Remove(inst.id)
-			inst.phase = workerapi.Draining
-			s.reconcileVersion(inst.version, now)
-		}
-	}
-}
-
-// idleSince is zero for an instance that is not idle.
-func idleSince(seen workerapi.InstanceState, now time.Time) time.Time {
-	if seen.Phase != workerapi.Ready || seen.Connections > 0 {
-		return time.Time{}
-	}
-	return now.Add(-seen.Idle)
-}
-
-// learnFootprint moves the pool's estimate of an instance's memory towards what was measured.
-func (p *pool) learnFootprint(instances []workerapi.InstanceState) {
-	var total, measured int64
-	for _, seen := range instances {
-		if seen.Phase == workerapi.Ready && seen.Memory > 0 {
-			total += seen.Memory
-			measured++
-		}
-	}
-	if measured > 0 {
-		p.footprint = max((p.footprint+total/measured)/2, mebibyte)
-	}
-}
-
-// reap stops instances that a fresh report shows as idle for too long, and returns when the next could be.
-func (s *Scheduler) reap(a *allocation, now time.Time) time.Duration {
-	next := longestPoll
-	for _, inst := range a.instances {
-		def := inst.version.def
-		if def == nil || inst.phase == workerapi.Draining {
-			continue
-		}
-		left := time.Duration(def.Spec.Scaling.IdleTimeout)
-		if !inst.idleSince.IsZero() {
-			left -= now.Sub(inst.idleSince)
-		}
-		switch {
-		case left > 0:
-			next = min(next, left)
-		case s.spare(inst) && s.mayStop():
-			s.stopIdle(inst)
-		case len(inst.version.backlogs) > 0:
-			next = min(next, answerWithin)
-		}
-	}
-	return max(next, shortestPoll)
+	load.Env = maps.Clone(set.Values)
+	maps.Copy(load.Env, e.Definition.Spec.Env)
+	load.Secrets, load.SecretsRevision = slices.Sorted(maps.Keys(set.Values)), set.Revision
+	return set, nil
 }

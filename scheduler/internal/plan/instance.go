@@ -1,0 +1,223 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/bivyfn/bivy/api"
+	"github.com/bivyfn/bivy/internal/discovery"
+	"github.com/bivyfn/bivy/internal/secrets"
+	"github.com/bivyfn/bivy/internal/workerapi"
+)
+
+// steadyAfter is how long an instance must have run for its crash not to count as one in a row.
+const steadyAfter = 30 * time.Second
+
+// instanceState is where an instance is in its life. An instance in any state can end, and is then gone.
+type instanceState int
+
+const (
+	gone instanceState = iota
+	// loading: a Load of this term is in flight. Its answer makes the instance ready.
+	loading
+	// discovered: it is known only from its worker's reports, which make it ready or draining.
+	discovered
+	// ready: it is in the catalog. It goes on to any of the four states below.
+	ready
+	// retiring: it is stuck or has been replaced, and serves on only until the scheduler may stop things.
+	retiring
+	// unloading: it is out of the catalog, and its worker is asked to stop it after its calls.
+	unloading
+	// unloadingIfIdle is the same for one that was reported idle. If a call has got in since, it is ready again.
+	// A drain would cut a WebSocket at its deadline, and keep the instance's place from others until then.
+	unloadingIfIdle
+	// draining: it is out of the catalog, since its worker finishes a drain that it or another leader began.
+	draining
+)
+
+// tally counts instances by state.
+type tally [draining + 1]int
+
+func (t *tally) loading() int  { return t[loading] + t[discovered] }
+func (t *tally) stopping() int { return t[unloading] + t[unloadingIfIdle] + t[draining] }
+
+type instance struct {
+	id         string
+	version    *version
+	allocation *allocation
+	state      instanceState
+	// task sends the request that unloads it.
+	task    *task
+	request attempt
+
+	startedAt, readyAt time.Time
+	// idle, idleSince and memory are as of the worker's latest report.
+	idle      bool
+	idleSince time.Time
+	memory    int64
+	// secrets is what it was loaded with, and oldSecrets is set once a value has changed.
+	secrets    secrets.Set
+	oldSecrets bool
+}
+
+// serving reports whether routers may call the instance.
+func (i *instance) serving() bool { return i.state == ready || i.state == retiring }
+
+func (i *instance) phase() workerapi.Phase {
+	switch i.state {
+	case loading, discovered:
+		return workerapi.Loading
+	case ready, retiring:
+		return workerapi.Ready
+	}
+	return workerapi.Draining
+}
+
+// outdated reports whether the instance is to be replaced, once its successor is ready.
+func (i *instance) outdated() bool {
+	return i.oldSecrets || i.allocation.outdated() || i.allocation.contact >= silent
+}
+
+func (i *instance) entry() discovery.Instance {
+	a := i.allocation
+	return discovery.Instance{
+		ID: i.id, Version: i.version.id, Environment: a.pool.key.Name,
+		AllocationID: a.placement.ID, Address: a.placement.Address, Custom: a.meta.Custom, TLS: a.meta.TLS && !a.plainCalls,
+	}
+}
+
+// setState is the only way in which an instance's state changes. It keeps the catalog in step.
+func (c *Core) setState(inst *instance, state instanceState) {
+	v, p, served := inst.version, inst.allocation.pool, inst.serving()
+	if inst.state != gone {
+		v.counts[inst.state]--
+		p.instances[inst.state]--
+	}
+	if inst.state = state; state != gone {
+		v.counts[state]++
+		p.instances[state]++
+	}
+	switch {
+	case served && !inst.serving():
+		c.emit(Withdraw{inst.id})
+	case !served && inst.serving():
+		c.emit(Publish{inst.entry()})
+	}
+	c.rankIdle(inst)
+	v.task.touch()
+}
+
+func (c *Core) addInstance(id string, state instanceState, v *version, a *allocation, startedAt time.Time) *instance {
+	inst := &instance{id: id, version: v, allocation: a, startedAt: startedAt}
+	inst.task = c.newTask(instanceStage, func() { c.sendUnload(inst) })
+	c.instances[id] = inst
+	at, _ := slices.BinarySearchFunc(v.instances, id, func(other *instance, id string) int { return strings.Compare(other.id, id) })
+	v.instances = slices.Insert(v.instances, at, inst)
+	a.instances = append(a.instances, inst)
+	a.unmeasured++
+	c.setState(inst, state)
+	c.rankAllocation(a)
+	return inst
+}
+
+// removeInstance forgets an instance that has ended.
+func (c *Core) removeInstance(inst *instance) {
+	v, a := inst.version, inst.allocation
+	c.setState(inst, gone)
+	c.closeTask(inst.task)
+	delete(c.instances, inst.id)
+	same := func(other *instance) bool { return other == inst }
+	v.instances, a.instances = slices.DeleteFunc(v.instances, same), slices.DeleteFunc(a.instances, same)
+	if inst.memory == 0 {
+		a.unmeasured--
+	}
+	a.vacatedAt, a.endedSincePoll = c.now, append(a.endedSincePoll, inst.id)
+	c.vacated.set(a, -c.rankOf(c.now))
+	c.rankAllocation(a)
+}
+
+// instanceLost takes in an instance that ended unasked.
+func (c *Core) instanceLost(inst *instance, cause string) {
+	v := inst.version
+	switch {
+	case inst.state == loading:
+		c.loadFailed(inst, api.Errorf(api.ErrorUnavailable, "%s", c.redact(inst, cause)))
+		return
+	case inst.serving():
+		if c.now.Sub(inst.readyAt) > steadyAfter {
+			v.crashes = 0
+		}
+		v.restartAt = c.now.Add(codeBackoff.Delay(v.crashes))
+		v.crashes++
+		c.warn("instance ended unasked", "namespace", v.id.Namespace, "function", v.id.Function, "instance", inst.id)
+		c.noteEnd(v.id, c.redact(inst, cause))
+	}
+	c.removeInstance(inst)
+}
+
+func (c *Core) noteEnd(id workerapi.Version, cause string) {
+	c.noteError(id, fmt.Sprintf("an instance of version %d ended: %s", id.Number, cause))
+}
+
+func (e Stuck) apply(c *Core) {
+	if inst := c.instances[e.Instance]; inst != nil {
+		c.noteStuck(inst)
+	}
+}
+
+// noteStuck asks for a replacement, whether or not calls wait.
+func (c *Core) noteStuck(inst *instance) {
+	if inst.state != ready {
+		return
+	}
+	v := inst.version
+	if c.setState(inst, retiring); v.state != unwanted {
+		v.beginTrial()
+	}
+	c.noteError(v.id, fmt.Sprintf("an instance of version %d was replaced, because a call ran past its timeout", v.id.Number))
+}
+
+// unload unroutes an instance, and then has it stopped. state is unloading or unloadingIfIdle.
+func (c *Core) unload(inst *instance, state instanceState) {
+	c.setState(inst, state)
+	inst.request = attempt{}
+	inst.task.touch()
+}
+
+// sendUnload goes on until the worker answers. If that is dead, its allocation takes the instance with it.
+func (c *Core) sendUnload(inst *instance) {
+	if inst.state != unloading && inst.state != unloadingIfIdle || !inst.request.due(inst.task) || !c.mayStopOrDefer(inst.task) {
+		return
+	}
+	request := Unload{Job: inst.allocation.job, Instance: inst.id}
+	switch def := inst.version.def; {
+	case inst.state == unloadingIfIdle:
+		request.IfIdle = true
+	case def != nil:
+		request.Deadline = time.Duration(def.Spec.Timeout)
+	default:
+		request.Deadline = time.Minute
+	}
+	inst.request.inFlight = true
+	c.emit(request)
+}
+
+func (e Unloaded) apply(c *Core) {
+	switch inst := c.instances[e.Instance]; {
+	case inst == nil || !inst.request.inFlight:
+	case e.Err != nil:
+		doing := "stopping an instance"
+		if inst.state == unloadingIfIdle {
+			doing = "stopping an idle instance"
+		}
+		c.failed(&inst.request, doing, e.Err)
+		inst.task.touch()
+	case e.Busy:
+		inst.request, inst.idle = attempt{}, false
+		c.setState(inst, ready)
+	default:
+		c.removeInstance(inst)
+	}
+}

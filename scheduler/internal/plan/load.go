@@ -1,0 +1,106 @@
+package plan
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/bivyfn/bivy/api"
+	"github.com/bivyfn/bivy/internal/blocking"
+	"github.com/bivyfn/bivy/internal/release"
+)
+
+// refillDelay keeps Nomad's work on a refill from competing with the cold call that caused it.
+const refillDelay = 50 * time.Millisecond
+
+var (
+	// codeBackoff follows code that does not load or that crashes, and clusterBackoff a failure of Nomad or of a worker.
+	codeBackoff    = blocking.Backoff{First: time.Second, Max: 30 * time.Second}
+	clusterBackoff = blocking.Backoff{First: 250 * time.Millisecond, Max: 30 * time.Second}
+)
+
+// place starts a pool's waiting loads for as long as there is room.
+func (c *Core) place(p *pool) {
+	for p.queue.waiting > 0 && p.open.len() > 0 {
+		// Its room dates from its last report, and the pool's footprint may have grown since.
+		a := p.open.first()
+		if c.rankAllocation(a); a.room == 0 {
+			continue
+		}
+		v := p.queue.take()
+		c.startLoad(v, a)
+		if len(v.backlogs) > 0 && !v.failing() { // releases and retries say nothing about calls to come
+			p.burst.note(p.instances[loading], c.now)
+		}
+		if p.lastPlaced = c.now; p.refillAt.IsZero() {
+			p.refillAt = c.now.Add(refillDelay)
+		}
+	}
+}
+
+// startLoad specializes an allocation. This is the cold path: it asks nobody but the worker.
+func (c *Core) startLoad(v *version, a *allocation) {
+	a.spent = a.pool.env.Spec.FunctionsPerAllocation == 1
+	inst := c.addInstance(c.config.NewID(), loading, v, a, c.now)
+	inst.secrets, _ = c.knownSecrets(v) // Load has no values if that fails
+	c.emit(Load{Job: a.job, Instance: inst.id, Version: v.id, Definition: v.def, Secrets: inst.secrets})
+}
+
+func (e Loaded) apply(c *Core) {
+	inst := c.instances[e.Instance]
+	if inst == nil || inst.state != loading {
+		return // it went with its allocation
+	}
+	a := inst.allocation
+	switch inst.secrets = e.Secrets; {
+	case e.Err == nil:
+		c.becameReady(inst)
+	case e.Unsent:
+		a.spent = false
+		c.loadFailed(inst, e.Err)
+	case codeAtFault(e.Err):
+		c.loadFailed(inst, api.Errorf(api.ErrorLoadFailed, "%s", release.Shorten(c.redact(inst, api.AsError(e.Err).Message))))
+	default:
+		c.setContact(a, max(a.contact, suspect)) // so that the next try goes elsewhere
+		c.loadFailed(inst, api.Errorf(api.ErrorUnavailable, "loading into allocation %.8s: %s", a.placement.ID, c.redact(inst, api.AsError(e.Err).Message)))
+	}
+}
+
+func codeAtFault(err error) bool {
+	switch api.AsError(err).Code {
+	case api.ErrorLoadFailed, api.ErrorChecksumFail, api.ErrorSizeLimitExceeded, api.ErrorInvalidArgument:
+		return true
+	}
+	return false
+}
+
+func (c *Core) becameReady(inst *instance) {
+	v, ours := inst.version, inst.state == loading
+	inst.readyAt = c.now
+	c.setState(inst, ready)
+	v.latest, v.failure, v.failures, v.retryAt = succeeded, nil, 0, time.Time{}
+	c.recordOutcome(v, release.Outcome{State: api.VersionLoaded})
+	if c.compareSecrets(v); ours && !inst.outdated() {
+		c.retireOutdated(v)
+	}
+}
+
+func (c *Core) loadFailed(inst *instance, err error) {
+	v, message := inst.version, api.AsError(err).Message
+	v.failure, v.failedAt = err, c.now
+	v.failures++
+	if api.HasCode(err, api.ErrorLoadFailed) {
+		v.latest, v.retryAt = codeFailed, c.now.Add(codeBackoff.Delay(v.failures))
+		if v.counts[ready] == 0 {
+			c.recordOutcome(v, release.Outcome{State: api.VersionFailed, Message: message})
+		}
+		v.endTrial()
+		// The message is the function's own output, so it stays out of Bivy's log.
+		c.warn("code failed to load", "namespace", v.id.Namespace, "function", v.id.Function, "version", v.id.Number)
+	} else {
+		// One dead node can take a few pooled allocations with it, so the first tries follow at once.
+		v.latest, v.retryAt = workerFailed, c.now.Add(clusterBackoff.Delay(v.failures-3))
+		c.warn("load failed; trying elsewhere", "namespace", v.id.Namespace, "function", v.id.Function, "error", message)
+	}
+	c.noteError(v.id, fmt.Sprintf("version %d did not load: %s", v.id.Number, message))
+	c.removeInstance(inst)
+}

@@ -1,0 +1,159 @@
+package plan
+
+import (
+	"time"
+
+	"github.com/bivyfn/bivy/api"
+	"github.com/bivyfn/bivy/internal/language"
+	"github.com/bivyfn/bivy/internal/workerapi"
+)
+
+// jobState is what Nomad has of a pool's own job.
+type jobState int
+
+const (
+	absent jobState = iota
+	// present: it may exist. Only the pool's registered says that it does.
+	present
+	// writing: a Register or Deregister is in flight.
+	writing
+)
+
+// pool is an environment's runtime job and allocations.
+type pool struct {
+	key  api.Key
+	task *task
+	// env is nil once the pool should go.
+	env *api.Environment
+	// users counts functions, for a built-in environment has a pool only while it has any.
+	users int
+	// meta is zero if env cannot be made into a job.
+	meta JobMeta
+	job  jobState
+	// registered is the digest that the job was known to have in Nomad at verifiedAt.
+	registered string
+	verifiedAt time.Time
+
+	dispatching int
+	// Core.rankAllocation keeps free and these rankings. free counts the places in running allocations.
+	free        int
+	allocations ranking[*allocation]
+	// open has those with room, fullest first. usable has the running ones that are not outdated.
+	open, usable ranking[*allocation]
+	// Before a worker answers, it is pending or else coming. It is also starting if it is expected to have room soon.
+	pending, coming, starting ranking[*allocation]
+	// Of the empty ones, finished will take no function, and unused may. Both have the newest first.
+	finished, unused ranking[*allocation]
+
+	versions ranking[*version]
+	// largest ranks the versions that could give up a busy instance, by how many they have.
+	largest ranking[*version]
+	// idleShared ranks the spare instances that would leave a place behind, longest idle first.
+	idleShared ranking[*instance]
+	instances  tally
+	queue      loadQueue
+	footprint  int64
+	burst      burst
+	eviction   eviction
+
+	// failure is the latest of failures in a row to start an allocation.
+	failure  string
+	failures int
+	failedAt time.Time
+	retryAt  time.Time
+	// broken is of the failures that Nomad's clients report. It counts only while failures does.
+	broken breakage
+
+	// refillAt is zero unless a place was taken since the last refill, and surplusSince unless there is a surplus.
+	refillAt, surplusSince time.Time
+	lastPlaced             time.Time
+}
+
+// pool returns a pool, which lasts beyond the step only if something holds on to it.
+func (c *Core) pool(key api.Key) *pool {
+	p := c.pools[key]
+	if p == nil {
+		p = &pool{key: key}
+		p.task = c.newTask(poolStage, func() { c.reconcilePool(p) })
+		p.task.touch()
+		c.pools[key] = p
+	}
+	return p
+}
+
+func (p *pool) hasJob() bool { return p.meta.Digest != "" }
+
+// reserve is how many places should be free.
+func (p *pool) reserve() int {
+	base := *p.env.Spec.PoolSize
+	if p.env.Spec.FunctionsPerAllocation == api.Infinite {
+		base = min(base, 1)
+	}
+	return p.burst.reserve(base, p.placesPerAllocation())
+}
+
+func (p *pool) vacancy() occupancy {
+	return occupancy{
+		capacity:  p.env.Spec.FunctionsPerAllocation,
+		limit:     int64(p.env.Spec.Resources.Memory) * mebibyte,
+		footprint: p.footprint,
+	}
+}
+
+func (p *pool) placesPerAllocation() int { return p.vacancy().room() }
+
+func (p *pool) supply() supply {
+	return supply{
+		needed: p.reserve() + p.queue.waiting, free: p.free, starting: p.dispatching + p.starting.len(),
+		perAllocation: p.placesPerAllocation(), failing: p.failures > 0,
+	}
+}
+
+// learnFootprint moves the pool's estimate of an instance's memory towards what was measured.
+func (p *pool) learnFootprint(instances []workerapi.InstanceState) {
+	var total, measured int64
+	for _, seen := range instances {
+		if seen.Phase == workerapi.Ready && seen.Memory > 0 {
+			total += seen.Memory
+			measured++
+		}
+	}
+	if measured > 0 {
+		p.footprint = max((p.footprint+total/measured)/2, mebibyte)
+	}
+}
+
+func (c *Core) countUser(p *pool, delta int) {
+	if p.users += delta; p.users == 0 || p.users == 1 && delta > 0 {
+		c.syncEnvironment(p)
+	}
+}
+
+// syncEnvironment takes in a change to an environment, or to whether it is used.
+func (c *Core) syncEnvironment(p *pool) {
+	was, oldDigest := p.env, p.meta.Digest
+	if p.env, p.meta = c.environments[p.key], (JobMeta{}); p.users > 0 {
+		p.env = c.environment(p.key)
+	}
+	var err error
+	if p.env != nil {
+		p.meta, err = c.config.Describe(p.env)
+	}
+	p.task.touch()
+	if p.meta.Digest == oldDigest && (was == nil) == (p.env == nil) && err == nil {
+		return
+	}
+	if p.clearFailures(); err != nil {
+		p.meta, p.failure = JobMeta{}, err.Error()
+	}
+	if p.env != nil {
+		p.footprint = language.Named(p.env.Spec.Language).Footprint.Reserved
+	}
+	for _, a := range p.allocations.sorted() {
+		c.rankAllocation(a)
+	}
+	for _, v := range p.versions.sorted() {
+		v.retryAt = time.Time{} // the change may be what the code was missing
+		v.task.touch()
+	}
+}
