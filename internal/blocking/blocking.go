@@ -6,7 +6,6 @@ import (
 	"context"
 	"time"
 
-	"github.com/cenkalti/backoff/v5"
 	"github.com/hashicorp/go-hclog"
 )
 
@@ -33,9 +32,6 @@ func Watch[T any](ctx context.Context, log hclog.Logger, query func(ctx context.
 	}
 	return nil
 }
-
-// NewBackoff returns the jittered delays for retrying a call to another server.
-func NewBackoff() *backoff.ExponentialBackOff { return Remote.delays() }
 
 // Sleep waits for d, and reports false if ctx ended first.
 func Sleep(ctx context.Context, d time.Duration) bool {
