@@ -50,8 +50,11 @@ test-cache:
 .NOTPARALLEL:
 test: test-packages test-e2e test-old-nomad
 
+# The simulated scheduler has no goroutines, so the race detector would only slow it down.
+SIMULATION = scheduler/internal/sim
 test-packages: test-tools
-	$(WITH_TOOLS) $(GO_TEST) -race -p 2 -timeout 20m $$(go list -e ./... | grep -Ev '/e2e(/|$$)')
+	$(AS_BUILT) $(GO_TEST) ./$(SIMULATION)
+	$(WITH_TOOLS) $(GO_TEST) -race -p 2 -timeout 20m $$(go list -e ./... | grep -Ev '/e2e(/|$$)|/$(SIMULATION)$$')
 
 # Go's test cache cannot see that these depend on the binary that they build.
 # Tests with a cluster of their own mostly wait, so they run three at a time.
