@@ -72,9 +72,15 @@ func (c *Core) poolJobListed(p *pool, digest string) {
 	}
 	if digest == p.registered {
 		c.jobVerified(p)
+	} else if c.unverified(p) {
+		p.registered = "" // at once, or the allocations that this list shows to be outdated would be replaced by their like
 	}
 	p.task.touch()
 }
+
+// unverified is for a pool whose job an operator has removed, or a deposed leader has replaced with an older one.
+// A leader that is out of touch leaves the job be, since it may be the one that is deposed.
+func (c *Core) unverified(p *pool) bool { return p.verifiedAt.Before(c.sweep.askedAt) && c.confirmed }
 
 func (c *Core) jobVerified(p *pool) {
 	p.verifiedAt = c.now
@@ -104,9 +110,7 @@ func (e JobsListed) apply(c *Core) {
 			c.stopAllocation(a) // someone stopped it before it was placed
 		}
 	}
-	// An operator has removed the job, or a deposed leader has put an older one in its place.
-	// A leader that is out of touch leaves it be, since it may be the one that is deposed.
-	for p := s.verified.first(); p != nil && p.verifiedAt.Before(s.askedAt) && c.confirmed; p = s.verified.first() {
+	for p := s.verified.first(); p != nil && c.unverified(p); p = s.verified.first() {
 		s.verified.remove(p)
 		p.registered = ""
 		p.task.touch()

@@ -120,7 +120,16 @@ func (a *allocation) outdated() bool {
 
 // empty is false for a worker that has yet to say what another leader has loaded into it.
 func (a *allocation) empty() bool {
-	return a.inPool() && len(a.instances) == 0 && (a.state != booting || a.origin == dispatched)
+	switch {
+	case !a.inPool() || len(a.instances) > 0:
+		return false
+	case a.origin == dispatched:
+		return true
+	case a.state == placed:
+		// Nomad hears late that a task runs, so only a long silence shows that it does not.
+		return a.contact == suspect && a.polledAt.Sub(a.contactSince) >= silenceLimit
+	}
+	return a.state != booting
 }
 
 func (a *allocation) measureRoom() int {

@@ -45,7 +45,7 @@ func (e Demand) apply(c *Core) {
 	v.setBacklog(backlog{router: e.Router, waiting: e.Waiting, known: e.Known, expires: c.now.Add(backlogLife)})
 	var t *task
 	t = c.newTask(requestStage, func() {
-		instances, final, err := c.offer(v, e.Demand)
+		instances, final, err := c.offer(t, v, e.Demand)
 		if err != nil {
 			v.setBacklog(backlog{router: e.Router}) // the router fails those calls, so no load is owed to them
 		}
@@ -90,7 +90,7 @@ func (v *version) setBacklog(b backlog) {
 }
 
 // offer is what a router would be told now, and whether waiting could not improve on it.
-func (c *Core) offer(v *version, d discovery.Demand) (instances []discovery.Instance, final bool, err error) {
+func (c *Core) offer(t *task, v *version, d discovery.Demand) (instances []discovery.Instance, final bool, err error) {
 	for _, inst := range v.instances {
 		if inst.serving() {
 			instances = append(instances, inst.entry())
@@ -110,7 +110,7 @@ func (c *Core) offer(v *version, d discovery.Demand) (instances []discovery.Inst
 	case len(instances) < len(v.instances): // one is stopping, and a load may follow
 		return instances, false, nil
 	}
-	return instances, !c.now.Before(v.retryAt), nil
+	return instances, !t.until(v.retryAt), nil
 }
 
 // refuseUnstartable fails the calls that wait for a first instance which cannot come.

@@ -95,6 +95,7 @@ func (c *Core) workerSilent(a *allocation, err error) {
 		}
 	case a.state == placed:
 		dead = c.now.Sub(a.placedAt) >= pendingLimit
+		c.rankAllocation(a) // it may count as empty by now
 	default:
 		dead = c.now.Sub(a.bootingAt) >= bootLimit
 	}

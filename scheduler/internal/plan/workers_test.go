@@ -87,14 +87,31 @@ func TestAnInstanceWhoseLoadLostItsReplyDoesNotExceedMax(t *testing.T) {
 }
 
 func TestAnotherLeadersWorkerIsAskedBeforeItIsStopped(t *testing.T) {
-	f := newFixture(t)
-	f.addEnvironment("e", 1)
 	job := nomadjob.Ref{Namespace: "shop", ID: "found"}
-	f.place(job, StatusRunning)
-	f.step(JobListed{Job: job, Pool: environmentKey("shop", "e"), Meta: JobMeta{Digest: "older"}, Dispatched: true})
-	require.Empty(t, take[StopJob](f))
-	f.report(job)
+	find := func(status ClientStatus) *fixture {
+		f := newFixture(t)
+		f.addEnvironment("e", 1)
+		f.place(job, status)
+		f.step(JobListed{Job: job, Pool: environmentKey("shop", "e"), Meta: JobMeta{Digest: "older"}, Dispatched: true})
+		require.Empty(t, take[StopJob](f), status)
+		return f
+	}
+	for _, status := range []ClientStatus{StatusRunning, "pending"} {
+		f := find(status)
+		f.report(job)
+		require.Equal(t, StopJob{Job: job, Purge: true}, one[StopJob](f))
+	}
+
+	// A task that has really not started, as during a slow pull, is not waited for.
+	f, silence := find("pending"), Polled{Job: job, Err: errNoAnswer}
+	for range 2 {
+		f.step(silence)
+		require.Empty(t, take[StopJob](f))
+		f.pass(silenceLimit)
+	}
+	f.step(silence)
 	require.Equal(t, StopJob{Job: job, Purge: true}, one[StopJob](f))
+	require.Empty(t, f.Pools("shop")[0].Problem)
 }
 
 func TestAJobThatADeposedLeaderPutBackIsReplaced(t *testing.T) {
@@ -104,7 +121,11 @@ func TestAJobThatADeposedLeaderPutBackIsReplaced(t *testing.T) {
 	f.pass(sweepInterval)
 	f.step(JobListed{Pool: pool, Meta: older}, JobListed{Job: job, Pool: pool, Meta: older, Dispatched: true}, JobsListed{})
 	require.Equal(t, job, one[StopJob](f).Job)
-	require.Equal(t, "d", one[Register](f).Digest)
+	require.Empty(t, take[Dispatch](f), "it would start the older job again")
+	register := one[Register](f)
+	require.Equal(t, "d", register.Digest)
+	f.step(Registered{Register: register})
+	one[Dispatch](f)
 }
 
 func TestAPurgeWaitsForADrainToEnd(t *testing.T) {
