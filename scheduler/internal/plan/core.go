@@ -7,7 +7,10 @@
 package plan
 
 import (
+	"cmp"
+	"maps"
 	"math/rand/v2"
+	"slices"
 	"time"
 
 	"github.com/bivyfn/bivy/api"
@@ -129,6 +132,23 @@ func (c *Core) emit(effect Effect) { c.effects = append(c.effects, effect) }
 func (c *Core) warn(message string, args ...any) { c.emit(Warn{message, args}) }
 
 func (Tick) apply(c *Core) { c.touchDue() }
+
+func (Audit) apply(c *Core) {
+	c.releases.task.touch()
+	for _, a := range slices.SortedFunc(maps.Values(c.allocations), func(a, b *allocation) int { return cmp.Compare(a.age, b.age) }) {
+		a.task.touch()
+		a.touchVersions()
+		for _, inst := range a.instances {
+			inst.task.touch()
+		}
+	}
+	for _, p := range slices.SortedFunc(maps.Values(c.pools), comparePools) {
+		p.task.touch()
+		for v := range p.versions.ascending() {
+			v.task.touch()
+		}
+	}
+}
 
 func (e TermChanged) apply(c *Core) {
 	if c.confirmed = e.Confirmed; c.confirmed {

@@ -19,6 +19,8 @@ type (
 	Start struct{}
 	// Tick is due at Core.NextTick. One at any other time does no harm.
 	Tick struct{}
+	// Audit has everything reconciled, for the simulation. It has an effect only if an earlier event failed to touch something.
+	Audit struct{}
 	// TermChanged says whether Consul has lately confirmed the term. It must be up to date before each step.
 	TermChanged struct{ Confirmed bool }
 	// ObjectsChanged holds writes to the store, with objects before those that refer to them.

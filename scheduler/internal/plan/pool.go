@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/bivyfn/bivy/api"
@@ -79,6 +80,10 @@ func (c *Core) pool(key api.Key) *pool {
 		c.pools[key] = p
 	}
 	return p
+}
+
+func comparePools(a, b *pool) int {
+	return cmp.Or(cmp.Compare(a.key.Namespace, b.key.Namespace), cmp.Compare(a.key.Name, b.key.Name))
 }
 
 func (p *pool) hasJob() bool { return p.meta.Digest != "" }

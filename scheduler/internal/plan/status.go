@@ -1,7 +1,7 @@
 package plan
 
 import (
-	"cmp"
+	"maps"
 	"slices"
 	"time"
 
@@ -27,14 +27,11 @@ func within(namespace string, key api.Key) bool {
 // Pools describes the pools of a namespace, or of api.AllNamespaces.
 func (c *Core) Pools(namespace string) []api.Pool {
 	pools := []api.Pool{}
-	for key, p := range c.pools {
-		if p.env != nil && within(namespace, key) {
+	for _, p := range slices.SortedFunc(maps.Values(c.pools), comparePools) {
+		if p.env != nil && within(namespace, p.key) {
 			pools = append(pools, p.describe())
 		}
 	}
-	slices.SortFunc(pools, func(a, b api.Pool) int {
-		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Environment, b.Environment))
-	})
 	return pools
 }
 

@@ -1,7 +1,6 @@
 package sim
 
 import (
-	"maps"
 	"slices"
 	"time"
 
@@ -11,91 +10,12 @@ import (
 	"github.com/bivyfn/bivy/scheduler/internal/plan"
 )
 
-// silenceLimit is how long a worker must have given no report before a leader may stop it, calls and all.
-const silenceLimit = 15 * second
-
-// knowledge is what a leader has been told, as taken from the messages that reached it.
-// No scheduler can answer for what a lost message has hidden from it.
-type knowledge struct {
-	// knows has the instances that it asked for or that a report showed. One
-	// whose load seemed to fail is not known until a later poll shows it.
-	knows    map[*instance]bool
-	failedAt map[*instance]time.Duration
-	workers  map[*job]*contact
-	drains   []string
-	// full is set once Nomad has said that it has no room.
-	full bool
-	// successors counts the instances that became ready to take another's place, which has not been stopped yet.
-	successors map[workerapi.Version]int
-	unloading  map[*instance]bool
-}
-
-type contact struct {
-	// heardAt is when the worker last reported, and failing is set if a poll has failed since.
-	heardAt time.Duration
-	failing bool
-	// dropped is set once the leader has given the worker up, and silent if it had the right to.
-	dropped, silent bool
-}
-
-func newKnowledge() knowledge {
-	return knowledge{
-		knows: map[*instance]bool{}, failedAt: map[*instance]time.Duration{}, workers: map[*job]*contact{},
-		successors: map[workerapi.Version]int{}, unloading: map[*instance]bool{},
-	}
-}
-
-func (l *leader) observe(event plan.Event, askedAt time.Duration) {
-	w := l.world
-	switch e := event.(type) {
-	case plan.Polled:
-		c := l.workers[w.nomad.byRef[e.Job]]
-		if c.failing = e.Err != nil; !c.failing {
-			c.heardAt = w.now
-		}
-		for _, seen := range e.State.Instances {
-			if in := w.instances[seen.ID]; !l.knows[in] && askedAt > l.failedAt[in] {
-				l.knows[in] = true
-				w.seen[discovered]++
-			}
-		}
-	case plan.Loaded:
-		if in := w.instances[e.Instance]; e.Err != nil {
-			if l.knows[in], l.failedAt[in] = false, w.now; in.phase == requested {
-				w.live = without(w.live, in)
-			}
-		}
-	case plan.Unloaded:
-		if e.Busy {
-			delete(l.unloading, w.instances[e.Instance])
-		}
-	case plan.DrainsChanged:
-		l.drains = e.Nodes
-	case plan.BlockageExplained:
-		l.full = l.full || e.Blockage.Exhausted
-	}
-}
-
-// outdated reports whether the leader has been told of a reason to replace an instance.
-func (l *leader) outdated(in *instance) bool {
-	if len(in.def.Spec.Secrets) > 0 {
-		// A leader knows an instance that it did not load only by its revision.
-		if now, err := resolve(in.def, l.variable); err == nil && (!maps.Equal(now.Values, in.secrets.Values) || now.Revision != in.secrets.Revision) {
-			return true
-		}
-	}
-	return digest(in.job.env) != digest(l.mirror.environment(in.def.Environment)) || slices.Contains(l.drains, in.job.node.id) || l.workers[in.job].failing
-}
-
-// serving lists the instances of a version that the leader has put in the catalog.
-func (l *leader) serving(v workerapi.Version) (list []*instance) {
-	for _, in := range l.published {
-		if in.version == v {
-			list = append(list, in)
-		}
-	}
-	return list
-}
+const (
+	// silenceLimit is how long a worker must have given no report before a leader may stop it, calls and all.
+	silenceLimit = 15 * second
+	// switchGrace is how long a version must run on after triggers have stopped naming it.
+	switchGrace = 2 * second
+)
 
 // check judges an effect before it is run.
 func (l *leader) check(effect plan.Effect) {
@@ -123,6 +43,23 @@ func (l *leader) check(effect plan.Effect) {
 	}
 }
 
+// audit finds what a step should have woken. Most such things would be woken a little later, by a poll.
+func (l *leader) audit(last plan.Event) {
+	w := l.world
+	before, _ := l.core.NextTick()
+	if effects := l.core.Step(plan.Audit{}, w.clock()); len(effects) > 0 {
+		// A pool's troubles wake none of its versions. Their calls are refused at the demand's deadline.
+		if answer, ok := effects[0].(plan.Answer); !ok || !api.HasCode(answer.Err, api.ErrorLoadFailed) {
+			w.fail("%s has left %s undone after %s", l, show(effects[0]), show(last))
+		}
+		l.carryOut(plan.Audit{}, effects)
+		return
+	}
+	if after, _ := l.core.NextTick(); after.Before(before) {
+		w.fail("%s has set no timer for %s after %s", l, after.Sub(epoch), show(last))
+	}
+}
+
 func (l *leader) checkMayStop(what string) {
 	if w := l.world; w.holder != l || !l.confirmed() || !l.adopted {
 		w.fail("%s stops %s, though it is deposed, out of touch or still adopting", l, what)
@@ -139,6 +76,9 @@ func (l *leader) checkLoad(e plan.Load) {
 	if !l.confirmed() {
 		w.seen[loadedUnconfirmed]++
 	}
+	if j := w.nomad.byRef[e.Job]; l.unfit(j) {
+		w.fail("%s loads into job %s, which is on a draining node or does not answer", l, j.ref.ID)
+	}
 	count, limit := 1, e.Definition.Spec.Scaling.Max
 	for _, in := range w.live {
 		if in.version == e.Version && l.knows[in] && !in.job.stopped && !l.workers[in.job].dropped {
@@ -153,11 +93,22 @@ func (l *leader) checkLoad(e plan.Load) {
 }
 
 func (l *leader) checkPublish(in *instance) {
-	if !in.loaded || slices.Contains(l.published, in) {
-		l.world.fail("%s publishes %s, which has not loaded or is published already", l, in.id)
+	if !in.loaded || l.unloaded[in] || slices.Contains(l.published, in) {
+		l.world.fail("%s publishes %s, which has not loaded, has stopped or is published already", l, in.id)
 	}
 	if others := l.serving(in.version); len(others) >= in.def.Spec.Scaling.Max || slices.ContainsFunc(others, l.outdated) {
 		l.successors[in.version]++
+	}
+}
+
+// checkWithdrawals comes after a step. It finds a working instance that a stale report has made the leader forget.
+func (l *leader) checkWithdrawals(effects []plan.Effect) {
+	for _, effect := range effects {
+		if e, ok := effect.(plan.Withdraw); ok {
+			if in := l.world.instances[e.Instance]; in.phase == workerapi.Ready && !l.unloading[in] && !l.workers[in.job].dropped {
+				l.world.fail("%s unroutes %s, which works and is not being stopped", l, in.id)
+			}
+		}
 	}
 }
 
@@ -184,10 +135,16 @@ func (l *leader) checkUnload(in *instance, ifIdle bool) {
 	}
 	retry := l.unloading[in]
 	l.unloading[in] = true
+	routed := l.mirror.routed(in.version)
+	routedAt, wasRouted := l.routedAt[in.version]
 	switch {
-	case retry || !l.mirror.routed(in.version) || !ifIdle && in.stuck:
+	case retry || !ifIdle && in.stuck:
+	case !routed && (ifIdle || !wasRouted || w.now-routedAt >= switchGrace):
 	case !ifIdle && l.successors[in.version] > 0:
 		l.successors[in.version]--
+	case !routed && (!l.full || left == 0):
+		w.fail("%s drains %s before routers have learnt of the version that replaces it", l, in.id)
+	case !routed:
 	case left < in.def.Spec.Scaling.Min:
 		w.fail("%s stops %s, which leaves %s with %d instances and a min of %d", l, in.id, label(in.version), left, in.def.Spec.Scaling.Min)
 	case !ifIdle && (!l.full || left == 0):

@@ -78,6 +78,11 @@ func (w *world) deploy(name string, broken bool) {
 	if old != nil && w.chance(0.7) {
 		environment = oldPackage.Spec.Environment
 	}
+	w.deployIn(environment, name, broken)
+}
+
+func (w *world) deployIn(environment, name string, broken bool) {
+	old, _ := w.store.named(name)
 	if w.store.environment(environment) == nil {
 		w.writeEnvironment(environment, w.name("image"))
 	}

@@ -160,7 +160,14 @@ func (l *leader) step(event plan.Event) {
 		l.told = confirmed
 		l.step(plan.TermChanged{Confirmed: confirmed})
 	}
-	effects := l.core.Step(event, w.clock())
+	l.carryOut(event, l.core.Step(event, w.clock()))
+	if next, _ := l.core.NextTick(); l.adopted && next.After(w.clock()) && w.chance(w.auditRate) {
+		l.audit(event)
+	}
+}
+
+func (l *leader) carryOut(event plan.Event, effects []plan.Effect) {
+	w := l.world
 	if w.tracing {
 		l.traceStep(event, effects)
 	}
@@ -168,6 +175,7 @@ func (l *leader) step(event plan.Event) {
 		l.check(effect)
 		l.run(effect)
 	}
+	l.checkWithdrawals(effects)
 	l.checkCatalog()
 
 	next, due := l.core.NextTick()

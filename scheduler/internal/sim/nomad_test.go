@@ -117,8 +117,14 @@ func (w *world) startTask(j *job) {
 	case j.env.Spec.Runtime.Image == imageCrashes:
 		w.endTask(j, plan.StatusFailed)
 	default:
-		j.status, j.worker = plan.StatusRunning, newWorker(w, j)
-		w.placementChanged(j)
+		// A client sends its updates in batches, so a worker answers before Nomad says that it runs.
+		j.worker = newWorker(w, j)
+		w.after(w.between(0, oneOf(w, 300*ms, 300*ms, 3*second)), func() {
+			if !j.over && !j.node.down {
+				j.status = plan.StatusRunning
+				w.placementChanged(j)
+			}
+		})
 	}
 }
 

@@ -41,6 +41,10 @@ func (w *world) play() {
 			actions = append(actions, action)
 		}
 	}
+	if w.chance(0.2) {
+		w.crowd()
+		actions = append(actions, w.overload)
+	}
 	for end := w.between(15*second, 50*second); w.now < end; w.pass(w.between(0, oneOf(w, 30*ms, second, 4*second))) {
 		oneOf(w, actions...)()
 	}
@@ -60,10 +64,22 @@ func (w *world) setUp() {
 	}
 	w.routers = []*router{{world: w, id: "r1"}, {world: w, id: "r2"}}
 	w.inUse, w.lossRate, w.lastTerm = true, oneOf(w, 0, 0, 0.01, 0.05, 0.15), 100
+	w.auditRate = oneOf(w, 0, 0.3)
 	w.writeSecret("first")
 	w.elect()
 	for range 1 + w.random.IntN(3) {
 		w.deploySome()
+	}
+}
+
+// crowd has all functions compete for a few allocations of one environment, which chance alone would rarely bring about.
+func (w *world) crowd() {
+	for _, n := range w.nomad.nodes {
+		n.size = oneOf(w, 1, 2)
+	}
+	environment := oneOf(w, "alone", "shared")
+	for _, name := range functionNames {
+		w.deployIn(environment, name, false)
 	}
 }
 

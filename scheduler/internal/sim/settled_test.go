@@ -4,14 +4,15 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/bivyfn/bivy/api"
 	"github.com/bivyfn/bivy/internal/health"
 	"github.com/bivyfn/bivy/internal/release"
 	"github.com/bivyfn/bivy/internal/workerapi"
-	"github.com/bivyfn/bivy/scheduler/internal/plan"
 )
 
 // patience covers the longest chain of timeouts and backoffs that the faults can leave behind.
@@ -167,8 +168,24 @@ func (w *world) leftOver() string {
 		return "an instance runs or is listed"
 	case l.holdsVariable:
 		return "the leader holds a variable"
-	case l.core.Size() != plan.Size{}:
-		return fmt.Sprintf("the leader has in memory %+v", l.core.Size())
+	}
+	return held("Core", reflect.ValueOf(w.holder.core).Elem())
+}
+
+// held names a map or slice in a struct that is not empty. It asks nothing of the core, so a new field is checked too.
+func held(path string, v reflect.Value) string {
+	switch v.Kind() {
+	case reflect.Struct:
+		for i := range v.NumField() {
+			if what := held(path+"."+v.Type().Field(i).Name, v.Field(i)); what != "" {
+				return what
+			}
+		}
+	case reflect.Map, reflect.Slice:
+		// The next sweep always has a timer.
+		if n := v.Len(); n > 1 || n == 1 && !strings.Contains(path, ".timers.") {
+			return fmt.Sprintf("the leader holds %d in %s", n, path)
+		}
 	}
 	return ""
 }

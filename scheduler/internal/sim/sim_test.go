@@ -1,7 +1,7 @@
 // Package sim runs the scheduler's core against a model of all that surrounds it: Nomad, workers, routers,
 // the store, the catalog and a network that loses messages. A seed decides everything, so any run can be replayed.
 //
-// The checks see only what crosses the core's boundary, and what is true in the model.
+// The checks see what crosses the core's boundary, and what is true in the model. Only the one for leaks looks inside.
 package sim
 
 import (

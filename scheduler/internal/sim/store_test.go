@@ -96,6 +96,11 @@ func (l *leader) syncMirror() {
 	if len(l.unseenKeys) == 0 || !l.reachesConsul() {
 		return
 	}
+	for _, in := range l.published {
+		if l.mirror.routed(in.version) {
+			l.routedAt[in.version] = l.world.now
+		}
+	}
 	var changes []plan.Change
 	for _, kind := range []api.Kind{api.KindEnvironment, api.KindPackage, api.KindFunction, api.KindRoute} {
 		for _, k := range l.unseenKeys {

@@ -135,6 +135,10 @@ func (k *worker) load(x *exchange, in *instance) {
 		x.reply(x.failure(api.Errorf(api.ErrorNoSpace, "the allocation is stopping, spent or full")))
 		return
 	}
+	// A poll ends just before the load, and its reply is slow: a race that chance alone would rarely bring about.
+	if i := slices.IndexFunc(k.polls, func(poll *exchange) bool { return poll.from == x.from }); i >= 0 && w.inUse && w.chance(0.1) {
+		k.polls[i].deliver(w.between(0, 100*ms), plan.Polled{Job: k.job.ref, State: k.state()})
+	}
 	in.phase, in.load, in.idleSince = workerapi.Loading, x, w.now
 	k.instances, k.spent = append(k.instances, in), capacity == 1
 	if !slices.Contains(w.live, in) {

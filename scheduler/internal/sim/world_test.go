@@ -30,6 +30,8 @@ type world struct {
 	inUse bool
 	// lossRate is the share of requests that something happens to.
 	lossRate float64
+	// auditRate is the share of steps that an audit follows. Half the runs have none, since one could set a forgotten timer.
+	auditRate float64
 	// troubledUntil is when the last outage ends, and the last lost request times out.
 	troubledUntil time.Duration
 
