@@ -121,3 +121,6 @@ func HasCode(err error, code ErrorCode) bool {
 // ErrorHeader marks a reply to a call as Bivy's own, not the function's. Its
 // value is a stable reason, such as "queue_full".
 const ErrorHeader = "X-Bivy-Error"
+
+// InstanceHeader names the instance that failed during a call. The callers of a route do not get it.
+const InstanceHeader = "X-Bivy-Instance"

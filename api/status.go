@@ -107,4 +107,8 @@ type Instance struct {
 type Failure struct {
 	Time    time.Time `json:"time"`
 	Message string    `json:"message"`
+	// Instance is set in a function's last error if that says why this instance ended.
+	Instance string `json:"instance,omitempty"`
+	// Version is set in a function's last error if that says why this version did not start, until it has started.
+	Version int `json:"version,omitempty"`
 }

@@ -693,6 +693,9 @@ components:
         X-Bivy-Error:
           schema: {type: string}
           description: Marks an answer as Bivy's own. It is `api` for an Error, or else one of the router's reasons in reference/routing.md.
+        X-Bivy-Instance:
+          schema: {type: string}
+          description: With the reason `instance_failed`, the ID of the instance that had the call.
       content: {"*/*": {}}
 
   schemas:
@@ -839,6 +842,8 @@ components:
       properties:
         time: {type: string, format: date-time}
         message: {type: string}
+        instance: {type: string, description: "In a function's last error: the instance whose end it explains."}
+        version: {type: integer, description: "In a function's last error: the version that it kept from starting. Left out once that has started."}
     Function:
       type: object
       required: [metadata, spec]

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/bivyfn/bivy/api"
 	"github.com/bivyfn/bivy/internal/stall"
 )
 
@@ -49,6 +50,9 @@ func (c *call) exchange(q *queue, s *slot) *failure {
 	failed := x.run()
 	if failed == errInstance {
 		q.markBroken(s.instance)
+		if c.route == nil && c.status == 0 {
+			c.w.Header().Set(api.InstanceHeader, s.instance.ID)
+		}
 	}
 	return failed
 }

@@ -91,7 +91,9 @@ func hideFailure(f *api.Failure) *api.Failure {
 	if f == nil {
 		return nil
 	}
-	return &api.Failure{Time: f.Time, Message: withheld}
+	hidden := *f
+	hidden.Message = withheld
+	return &hidden
 }
 
 func hideCall(call *api.FailedCall) *api.FailedCall {

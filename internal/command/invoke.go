@@ -3,7 +3,6 @@ package command
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"io"
 	"maps"
@@ -11,6 +10,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"time"
 
 	"golang.org/x/net/http/httpguts"
 
@@ -89,6 +89,7 @@ func (x *execution) openBody(data string) (io.Reader, error) {
 }
 
 func (x *execution) invoke(ctx context.Context, call api.Call, includeHeaders bool) error {
+	began := time.Now()
 	resp, err := x.client.Invoke(ctx, call)
 	if err != nil {
 		return err
@@ -104,7 +105,7 @@ func (x *execution) invoke(ctx context.Context, call api.Call, includeHeaders bo
 		x.Printf("")
 	}
 	if resp.Header.Get(api.ErrorHeader) != "" {
-		x.reportRefusal(ctx, call.Function, resp)
+		x.reportRefusal(ctx, call.Function, resp, time.Since(began))
 		return exitCode(1)
 	}
 	if console.IsTerminal(x.Stdout) {
@@ -117,21 +118,10 @@ func (x *execution) invoke(ctx context.Context, call api.Call, includeHeaders bo
 	}
 	if resp.StatusCode >= http.StatusBadRequest {
 		x.Line(x.Stderr, console.Red, "Call failed: the function answered "+resp.Status)
+		if resp.StatusCode >= http.StatusInternalServerError {
+			x.suggestLogs(call.Function)
+		}
 		return exitCode(1)
 	}
 	return nil
-}
-
-// reportRefusal shows the router's own answer, and the cause that the router keeps from callers.
-func (x *execution) reportRefusal(ctx context.Context, function string, resp *http.Response) {
-	var answer struct{ Message string }
-	// A reply to HEAD has no body; the status and reason then have to do.
-	_ = json.NewDecoder(io.LimitReader(resp.Body, 1<<20)).Decode(&answer)
-	x.Line(x.Stderr, console.Red, fmt.Sprintf("Call failed: %s (status %d, reason %s, request %s)",
-		cmp.Or(answer.Message, http.StatusText(resp.StatusCode)), resp.StatusCode,
-		resp.Header.Get(api.ErrorHeader), cmp.Or(resp.Header.Get("X-Request-Id"), "unknown")))
-	name, _, _ := strings.Cut(function, "@")
-	if report, err := x.client.FunctionReport(ctx, name); err == nil && report.LastError != nil {
-		x.Notef("Last error, at %s:\n%s", timestamp(report.LastError.Time), indent(report.LastError.Message))
-	}
 }

@@ -152,13 +152,14 @@ func (c *Core) instanceLost(inst *instance, cause string) {
 		v.restartAt = c.now.Add(codeBackoff.Delay(v.crashes))
 		v.crashes++
 		c.warn("instance ended unasked", "namespace", v.id.Namespace, "function", v.id.Function, "instance", inst.id)
-		c.noteEnd(v.id, c.redact(inst, cause))
+		c.noteEnd(inst, c.redact(inst, cause))
 	}
 	c.removeInstance(inst)
 }
 
-func (c *Core) noteEnd(id workerapi.Version, cause string) {
-	c.noteError(id, fmt.Sprintf("an instance of version %d ended: %s", id.Number, cause))
+func (c *Core) noteEnd(inst *instance, cause string) {
+	id := inst.version.id
+	c.noteFailure(id, api.Failure{Message: fmt.Sprintf("an instance of version %d ended: %s", id.Number, cause), Instance: inst.id})
 }
 
 func (e Stuck) apply(c *Core) {
@@ -176,7 +177,7 @@ func (c *Core) noteStuck(inst *instance) {
 	if c.setState(inst, retiring); v.state != unwanted {
 		v.beginTrial()
 	}
-	c.noteError(v.id, fmt.Sprintf("an instance of version %d was replaced, because a call ran past its timeout", v.id.Number))
+	c.noteFailure(v.id, api.Failure{Message: fmt.Sprintf("an instance of version %d was replaced, because a call ran past its timeout", v.id.Number)})
 }
 
 // unload unroutes an instance, and then has it stopped. state is unloading or unloadingIfIdle.

@@ -78,6 +78,9 @@ func (c *Core) becameReady(inst *instance) {
 	inst.readyAt = c.now
 	c.setState(inst, ready)
 	v.latest, v.failure, v.failures, v.retryAt = succeeded, nil, 0, time.Time{}
+	if f := c.owner(v.id); f != nil && f.lastError != nil && f.lastError.Version == v.id.Number {
+		f.lastError = &api.Failure{Time: f.lastError.Time, Message: f.lastError.Message} // a report may share the old one
+	}
 	c.recordOutcome(v, release.Outcome{State: api.VersionLoaded})
 	if c.compareSecrets(v); ours && !inst.outdated() {
 		c.retireOutdated(v)

@@ -217,10 +217,16 @@ func (c *Core) tryCandidate(f *function) {
 	}
 }
 
-// noteError makes a failure its function's latest.
+// noteError records why a version does not start.
 func (c *Core) noteError(id workerapi.Version, message string) {
+	c.noteFailure(id, api.Failure{Message: message, Version: id.Number})
+}
+
+// noteFailure makes a failure its function's latest.
+func (c *Core) noteFailure(id workerapi.Version, failure api.Failure) {
 	if f := c.owner(id); f != nil {
-		f.lastError, f.errorVersion = &api.Failure{Time: c.now, Message: release.Shorten(message)}, id.Number
+		failure.Time, failure.Message = c.now, release.Shorten(failure.Message)
+		f.lastError, f.errorVersion = &failure, id.Number
 		c.touchAwaits(f.key)
 	}
 }

@@ -80,7 +80,7 @@ func (c *Core) Activity(function api.Key, now time.Time) api.FunctionActivity {
 	}
 	for _, v := range c.versionsOf(f) {
 		if v.queued > 0 && v.pool.problem() != "" {
-			activity.LastError = &api.Failure{Time: now, Message: v.pool.problem()}
+			activity.LastError = &api.Failure{Time: now, Message: v.pool.problem(), Version: v.id.Number}
 		}
 		for _, inst := range v.instances {
 			at := inst.allocation.placement

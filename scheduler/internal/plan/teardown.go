@@ -16,9 +16,9 @@ const purgeHold = 6 * time.Minute
 type ending struct {
 	purgedAt  time.Time
 	holdUntil time.Time
-	// While it is explaining: the logs and the versions to tell, and whether it failed to start.
+	// While it is explaining: the logs to tell, the instances that it held, and whether it failed to start.
 	logs         []LogEnd
-	versions     []workerapi.Version
+	instances    []*instance
 	neverStarted bool
 }
 
@@ -26,9 +26,7 @@ type ending struct {
 func (c *Core) allocationEnded(a *allocation) {
 	// One that was dead when it was adopted says nothing about whether allocations start now.
 	a.ending = ending{logs: a.logsToTell(), neverStarted: a.state < running && c.phase == leading}
-	for _, inst := range a.instances {
-		a.ending.versions = append(a.ending.versions, inst.version.id)
-	}
+	a.ending.instances = slices.Clone(a.instances)
 	next := dropped
 	if a.ending.neverStarted || len(a.instances)+len(a.reported) > 0 {
 		next = explaining
@@ -48,8 +46,8 @@ func (e EndExplained) apply(c *Core) {
 		c.runtimeFailed(a)
 	}
 	c.tellLogs(a.ending.logs, e.Cause)
-	for _, id := range a.ending.versions {
-		c.noteEnd(id, withoutNeighbours(e.Cause, id))
+	for _, inst := range a.ending.instances {
+		c.noteEnd(inst, withoutNeighbours(e.Cause, inst.version.id))
 	}
 	c.enter(a, dropped)
 }
