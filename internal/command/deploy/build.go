@@ -1,6 +1,7 @@
 package deploy
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -84,27 +85,36 @@ func (d *Deployer) followBuild(ctx context.Context, name string, cursor *logCurs
 // awaitBuilds follows the builds among objects, and reports all that fail. It
 // shows the log of those that are new, unfinished or failed.
 func (d *Deployer) awaitBuilds(ctx context.Context, objects []api.Object, set changeset.Set) error {
-	changed := map[string]bool{}
+	// before has each package as it was: empty if it is new, and nil if it is not changed.
+	before := map[string]*api.Package{}
 	for _, o := range objects {
 		if p, ok := o.(*api.Package); ok && p.Spec.Deployment == nil {
-			changed[p.Metadata.Name] = false
+			before[p.Metadata.Name] = nil
 		}
 	}
 	for _, s := range set.Steps() {
 		if p, ok := s.After.(*api.Package); ok && p.Spec.Deployment == nil {
-			changed[p.Metadata.Name] = true
+			old, _ := s.Before.(*api.Package)
+			before[p.Metadata.Name] = cmp.Or(old, &api.Package{})
 		}
 	}
-	names := slices.Sorted(maps.Keys(changed))
+	names := slices.Sorted(maps.Keys(before))
 	failures := make([]error, len(names))
 	var group errgroup.Group
 	group.SetLimit(maxAwaits)
 	for i, name := range names {
 		group.Go(func() error {
-			switch p, err := d.client.Packages().Get(ctx, name); {
-			case err != nil || p.Status.Ready() && !changed[name]:
+			p, err := d.client.Packages().Get(ctx, name)
+			if err != nil {
 				return err
-			case p.Status.Build == api.BuildFailed && !changed[name]:
+			}
+			// Not every change to a package starts a build: a new project name does not.
+			old := before[name]
+			changed := old != nil && (old.Status.BuildID != p.Status.BuildID || old.Status.Build != p.Status.Build)
+			switch {
+			case p.Status.Ready() && !changed:
+				return nil
+			case p.Status.Build == api.BuildFailed && !changed:
 				d.Printf("The last build of package %q failed:", name)
 			default:
 				d.Printf("Building package %q", name)
@@ -114,7 +124,7 @@ func (d *Deployer) awaitBuilds(ctx context.Context, objects []api.Object, set ch
 			}})
 			if failures[i] == nil {
 				d.Colourf(console.Green, "Built package %q", name)
-			} else if !changed[name] && api.HasCode(failures[i], api.ErrorBuildFailed) {
+			} else if !changed && api.HasCode(failures[i], api.ErrorBuildFailed) {
 				d.Notef("To try the same source again: bivy package rebuild %s", name)
 			}
 			return nil
