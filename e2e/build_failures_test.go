@@ -114,3 +114,22 @@ func TestABuildOutlivesItsManagerOrSaysWhyItCannotBePlaced(t *testing.T) {
 	requireRefusal(t, c.Run(t, "apply", dir), "cannot place", "memory")
 	requireAnswer(t, c, "/tough", "new")
 }
+
+func TestAFailedBuildHidesNoLoadError(t *testing.T) {
+	c, python := harness.Shared(t), interpreted[0]
+	project := scripted("unbuilt", "10m", "exit 7", "never")
+	project["b.bivy.hcl"], project["fn.py"] = spec("bystander", "python", "fn.py", ""), python.broken
+	dir := harness.Project(t, project)
+	t.Cleanup(func() { c.MustRun(t, "destroy", dir) })
+	failed := c.Run(t, "apply", dir)
+	requireRefusal(t, failed, "status 7", `function "bystander"`, python.complaint)
+	require.Equal(t, 1, strings.Count(failed.Stderr, "status 7"), failed.Stderr)
+	require.Contains(t, c.MustRun(t, "function", "versions", "bystander").Stdout, "failed")
+
+	harness.WriteFiles(t, dir, files{"fn.py": python.code("mended")})
+	failed = c.Run(t, "apply", dir)
+	requireRefusal(t, failed, "status 7")
+	require.Contains(t, failed.Stdout, `Function "bystander" is live at version 2`)
+	requireAnswer(t, c, "/bystander", "mended")
+	requireRefusal(t, c.Run(t, "function", "rollback", "bystander"), "no version that was live before")
+}

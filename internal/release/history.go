@@ -57,7 +57,11 @@ func Advance(fn *api.Function, pkg *api.Package, outcomes map[int]Outcome, now t
 		target, changed = status.Newest(), true
 	}
 	if promotable(status, target, outcomes) {
-		status.Previous, status.Live, changed = status.Live, target.Number, true
+		// Only a first version goes live without having loaded. One that then failed is nothing to return to.
+		if live := status.Version(0); live != nil && (status.Previous != 0 || live.State != api.VersionFailed) {
+			status.Previous = live.Number
+		}
+		status.Live, changed = target.Number, true
 	}
 	return changed
 }

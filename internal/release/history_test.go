@@ -67,7 +67,11 @@ func TestHistoryKeepsItsRules(t *testing.T) {
 			}
 			live := status.Live
 			for range 2 {
+				previous := status.Previous
 				Advance(fn, pkg, outcomes, epoch)
+				if live != 0 && (previous != 0 || status.Version(live).State != api.VersionFailed) {
+					previous = live
+				}
 				Trim(fn, pinned)
 				outcomes = map[int]Outcome{}
 				if rapid.Bool().Draw(t, "loads") {
@@ -75,7 +79,7 @@ func TestHistoryKeepsItsRules(t *testing.T) {
 				}
 				if live != 0 && status.Live != live {
 					require.Equal(t, api.VersionLoaded, status.Version(0).State)
-					require.Equal(t, live, status.Previous)
+					require.Equal(t, previous, status.Previous)
 				}
 				live = status.Live
 			}
@@ -106,4 +110,12 @@ func TestTheVersionOfARollbackIsKeptUntilItIsLive(t *testing.T) {
 	Trim(fn, nil)
 	require.NotNil(t, fn.Status.Version(1))
 	require.Len(t, fn.Status.Versions, keptVersions+1)
+}
+
+func TestAFirstVersionThatFailedIsNoTargetOfARollback(t *testing.T) {
+	fn := &api.Function{}
+	Advance(fn, packageOf("broken"), nil, epoch)
+	Advance(fn, packageOf("good"), map[int]Outcome{1: {api.VersionFailed, "SyntaxError"}}, epoch)
+	Advance(fn, packageOf("good"), map[int]Outcome{2: {State: api.VersionLoaded}}, epoch)
+	require.Equal(t, []int{2, 0}, []int{fn.Status.Live, fn.Status.Previous})
 }

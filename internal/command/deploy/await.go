@@ -25,10 +25,13 @@ const (
 
 // Settle returns once the objects answer, and prints the routes' URLs.
 func (d *Deployer) Settle(ctx context.Context, objects []api.Object, set changeset.Set) error {
-	if err := d.awaitBuilds(ctx, objects, set); err != nil {
-		return err
+	unbuilt, ended, buildErr := d.awaitBuilds(ctx, objects, set)
+	if !ended {
+		return buildErr
 	}
-	if err := d.awaitFunctions(ctx, affectedFunctions(objects, set)); err != nil {
+	// The other functions are stored whether or not a build failed, so they are tried too.
+	functions := slices.DeleteFunc(affectedFunctions(objects, set), func(name string) bool { return slices.Contains(unbuilt, name) })
+	if err := errors.Join(buildErr, d.awaitFunctions(ctx, functions)); err != nil {
 		return err
 	}
 	if err := d.client.Sync(ctx); err != nil {

@@ -83,8 +83,9 @@ func (d *Deployer) followBuild(ctx context.Context, name string, cursor *logCurs
 }
 
 // awaitBuilds follows the builds among objects, and reports all that fail. It
-// shows the log of those that are new, unfinished or failed.
-func (d *Deployer) awaitBuilds(ctx context.Context, objects []api.Object, set changeset.Set) error {
+// shows the log of those that are new, unfinished or failed. unbuilt names the functions
+// of the failed ones. If it could not follow a build to its end, ended is false.
+func (d *Deployer) awaitBuilds(ctx context.Context, objects []api.Object, set changeset.Set) (unbuilt []string, ended bool, err error) {
 	// before has each package as it was: empty if it is new, and nil if it is not changed.
 	before := map[string]*api.Package{}
 	for _, o := range objects {
@@ -99,7 +100,7 @@ func (d *Deployer) awaitBuilds(ctx context.Context, objects []api.Object, set ch
 		}
 	}
 	names := slices.Sorted(maps.Keys(before))
-	failures := make([]error, len(names))
+	failures, users := make([]error, len(names)), make([][]string, len(names))
 	var group errgroup.Group
 	group.SetLimit(maxAwaits)
 	for i, name := range names {
@@ -119,16 +120,21 @@ func (d *Deployer) awaitBuilds(ctx context.Context, objects []api.Object, set ch
 			default:
 				d.Printf("Building package %q", name)
 			}
-			failures[i] = d.followBuild(ctx, name, &logCursor{print: func(format string, args ...any) {
+			err = d.followBuild(ctx, name, &logCursor{print: func(format string, args ...any) {
 				d.Printf("  %s | "+format, append([]any{name}, args...)...)
 			}})
-			if failures[i] == nil {
+			if err == nil {
 				d.Colourf(console.Green, "Built package %q", name)
-			} else if !changed && api.HasCode(failures[i], api.ErrorBuildFailed) {
+			}
+			if !api.HasCode(err, api.ErrorBuildFailed) {
+				return err
+			}
+			if failures[i], users[i] = err, p.Status.UsedBy; !changed {
 				d.Notef("To try the same source again: bivy package rebuild %s", name)
 			}
 			return nil
 		})
 	}
-	return errors.Join(append([]error{group.Wait()}, failures...)...)
+	err = group.Wait()
+	return slices.Concat(users...), err == nil, errors.Join(append([]error{err}, failures...)...)
 }
