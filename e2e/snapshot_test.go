@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"io"
+	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
@@ -165,4 +166,35 @@ func TestASnapshotOfFormat1StillRestores(t *testing.T) {
 	c := harness.Start(t)
 	addSnapshotNamespace(t, c)
 	requireSnapshotRestores(t, c, filepath.Join(harness.Root(t), "e2e", "testdata", "v1.snap"))
+}
+
+func TestARouteIsRestoredClosedUntilItsKeyIsBack(t *testing.T) {
+	t.Parallel()
+	c, file := harness.Start(t), filepath.Join(t.TempDir(), "bivy.snap")
+	putKey := func() { putSecrets(t, c, api.DefaultNamespace, "shop/api", map[string]string{"key": "sesame"}) }
+	putKey()
+	dir := harness.Project(t, files{"fn.sh": shell.code("in"), "a.bivy.hcl": spec("open", "binary", "fn.sh", "") + `
+route "locked" {
+  path       = "/locked"
+  function   = "open"
+  bearer_key = "shop/api#key"
+}`})
+	c.MustRun(t, "apply", "-detach", dir)
+	c.MustRun(t, "snapshot", "save", file)
+	c.MustRun(t, "destroy", dir)
+	_, err := c.Nomad(t).Variables().Delete("shop/api", nil)
+	require.NoError(t, err)
+
+	require.Regexp(t, `Warning: route "locked".*no variable "shop/api"`, c.MustRun(t, "snapshot", "restore", file).Stderr)
+	require.Equal(t, "in", awaitAnswer(t, c, "/open"))
+	status := func(token string) int {
+		got, err := c.Send(http.MethodGet, "/locked", "", http.Header{"Authorization": {"Bearer " + token}})
+		require.NoError(t, err)
+		return got.Status
+	}
+	require.Equal(t, http.StatusUnauthorized, status(""))
+	require.Equal(t, http.StatusServiceUnavailable, status("sesame"))
+	putKey()
+	harness.Eventually(t, "the key opens the route", func() error { return holds(status("sesame") == http.StatusOK, "it does not") })
+	require.Equal(t, http.StatusUnauthorized, status("other"))
 }

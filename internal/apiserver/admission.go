@@ -39,12 +39,18 @@ func (s *server) checkNamespace(ctx context.Context, namespace string) error {
 
 // checkRunnable refuses an object that the cluster is not set up to run.
 func (s *server) checkRunnable(o api.Object) error {
-	if route, ok := o.(*api.Route); ok {
-		if err := (secrets.BearerKeys{Cache: s.Secrets}).Admit(route); err != nil {
-			return err
-		}
+	if err := s.requireBearerKey(o); err != nil {
+		return err
 	}
 	return s.AdmitTrigger(o)
+}
+
+// requireBearerKey fails for a route that no caller could get through.
+func (s *server) requireBearerKey(o api.Object) error {
+	if route, ok := o.(*api.Route); ok {
+		return secrets.BearerKeys{Cache: s.Secrets}.Admit(route)
+	}
+	return nil
 }
 
 // requireSecrets fails if a secret that one of the objects names is missing.

@@ -82,6 +82,13 @@ func (s *server) restoreSnapshot(r *request) (any, error) {
 	if err := s.requireSecrets(ctx, file.Objects); err != nil {
 		summary.Warnings = append(summary.Warnings, api.AsError(err).Message)
 	}
+	// Nor must a lost bearer key. Routers let nobody through a route whose key they cannot read.
+	for _, o := range file.Objects {
+		if err := s.requireBearerKey(o); err != nil {
+			summary.Warnings = append(summary.Warnings, api.AsError(store.Blame(api.KeyOf(o), err)).Message)
+			break
+		}
+	}
 	revision, err := s.Store.Restore(ctx, plan)
 	if err != nil {
 		return nil, err
@@ -94,7 +101,7 @@ func (s *server) admitRestored(ctx context.Context, objects []api.Object) error 
 	namespaces := map[string]bool{}
 	for _, o := range objects {
 		namespaces[o.Meta().Namespace] = true
-		if err := s.checkRunnable(o); err != nil {
+		if err := s.AdmitTrigger(o); err != nil {
 			return store.Blame(api.KeyOf(o), err)
 		}
 	}
