@@ -190,7 +190,7 @@ func (c *checker) variables(field string, values map[string]string) {
 	for _, name := range slices.Sorted(maps.Keys(values)) {
 		size += len(name) + len(values[name])
 		if !variablePattern.MatchString(name) {
-			c.fail(field, "%.80q is not a variable name: use letters, digits and underscores", name)
+			c.fail(field, "%.80q is not a variable name: use letters, digits and underscores, and do not start with a digit", name)
 		}
 		if strings.ContainsRune(values[name], 0) {
 			c.fail(field, "the value of %.80s contains a NUL byte", name)

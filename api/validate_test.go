@@ -66,3 +66,11 @@ func TestValidateNamesTheFieldAtFault(t *testing.T) {
 		})
 	}
 }
+
+func TestAVariableNameIsToldTheRuleThatItBreaks(t *testing.T) {
+	for _, spec := range []FunctionSpec{{Env: map[string]string{"1A": "b"}}, {Secrets: map[string]SecretRef{"1A": "a#b"}}} {
+		f := &Function{Metadata: Metadata{Name: "f"}, Spec: spec}
+		f.SetDefaults()
+		require.ErrorContains(t, f.Validate(), "do not start with a digit")
+	}
+}

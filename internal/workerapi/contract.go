@@ -111,7 +111,7 @@ type InstanceState struct {
 	Stuck bool `json:"stuck,omitempty"`
 }
 
-// Exit records an instance that ended unasked.
+// Exit records an instance that ended unexpectedly.
 type Exit struct {
 	ID      string    `json:"id"`
 	Version Version   `json:"version"`

@@ -138,7 +138,7 @@ func (c *Core) removeInstance(inst *instance) {
 	c.rankAllocation(a)
 }
 
-// instanceLost takes in an instance that ended unasked.
+// instanceLost takes in an instance that ended unexpectedly.
 func (c *Core) instanceLost(inst *instance, cause string) {
 	v := inst.version
 	switch {
@@ -151,7 +151,7 @@ func (c *Core) instanceLost(inst *instance, cause string) {
 		}
 		v.restartAt = c.now.Add(codeBackoff.Delay(v.crashes))
 		v.crashes++
-		c.warn("instance ended unasked", "namespace", v.id.Namespace, "function", v.id.Function, "instance", inst.id)
+		c.warn("instance ended unexpectedly", "namespace", v.id.Namespace, "function", v.id.Function, "instance", inst.id)
 		c.noteEnd(inst, c.redact(inst, cause))
 	}
 	c.removeInstance(inst)
