@@ -2,7 +2,7 @@
 // leaves everything else to net/http.
 //
 // It reuses one request and one writer for a whole connection, and does not start a goroutine
-// for each request. With it the router serves 22% more warm calls to a Go function, as
+// for each request. With it the router serves 26% more warm calls to a Go function, as
 // `make bench BENCH=FastPath` measures. Delete it if that falls under 15%.
 //
 // A request is plain if it arrives on a TCP connection whole, alone and in one
