@@ -189,14 +189,18 @@ func (c *checker) variables(field string, values map[string]string) {
 	size := 0
 	for _, name := range slices.Sorted(maps.Keys(values)) {
 		size += len(name) + len(values[name])
-		if !variablePattern.MatchString(name) {
-			c.fail(field, "%.80q is not a variable name: use letters, digits and underscores, and do not start with a digit", name)
-		}
+		c.variableName(field, name)
 		if strings.ContainsRune(values[name], 0) {
 			c.fail(field, "the value of %.80s contains a NUL byte", name)
 		}
 	}
 	if size > maxVariablesSize {
 		c.fail(field, "holds %d bytes; the limit is %d", size, maxVariablesSize)
+	}
+}
+
+func (c *checker) variableName(field, name string) {
+	if !variablePattern.MatchString(name) {
+		c.fail(field, "%.80q is not a variable name: use letters, digits and underscores, and do not start with a digit", name)
 	}
 }

@@ -51,9 +51,7 @@ func (c *checker) secrets(field string, refs map[string]SecretRef, env map[strin
 	size := 0
 	for _, name := range slices.Sorted(maps.Keys(refs)) {
 		size += len(name) + len(refs[name])
-		if !variablePattern.MatchString(name) {
-			c.fail(field, "%.80q is not a variable name: use letters, digits and underscores, and do not start with a digit", name)
-		}
+		c.variableName(field, name)
 		if _, twice := env[name]; twice {
 			c.fail(field, "%.80s is set in env too", name)
 		}
