@@ -82,8 +82,8 @@ func Validate(changes []api.Change) error {
 
 // validate also refuses a kind that is not in api's registry, which is what asks for its rules.
 func validate(o api.Object) error {
-	if o.Kind().New() == nil {
-		return api.Errorf(api.ErrorInvalidArgument, "its kind is not one of %v", api.Kinds())
+	if !slices.Contains(kinds, o.Kind()) {
+		return api.Errorf(api.ErrorInvalidArgument, "its kind is not one of %v", kinds)
 	}
 	return o.Validate()
 }
